@@ -1,0 +1,49 @@
+"""The errors that kernelscan raises on purpose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class KernelscanError(Exception):
+    """Base class of kernelscan's errors."""
+
+
+class UsageError(KernelscanError, ValueError):
+    """A GPU, driver, target or setting that cannot be understood."""
+
+
+class ReadError(KernelscanError):
+    """An input that could not be read in full."""
+
+    def __init__(self, cause: str, source: str = "", member: str = "") -> None:
+        super().__init__(cause, source, member)
+        self.cause = cause
+        self.source = source
+        self.member = member
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in (self.source, self.member, self.cause) if part)
+
+
+@contextmanager
+def reading(source: str = "", member: str = "") -> Iterator[None]:
+    """Say where a failure happened; the parsers know the cause but not the file."""
+    try:
+        yield
+    except ReadError as error:
+        inner = "/".join(part for part in (member, error.member) if part)
+        raise ReadError(error.cause, error.source or source, inner) from None
+    except OSError as error:
+        raise ReadError(error.strerror or str(error), source, member) from None
+    except MemoryError:
+        raise ReadError("out of memory", source, member) from None
+
+
+def suggestion(typed: str, known: Iterable[str]) -> str:
+    """A 'did you mean' tail for a message, or nothing."""
+    import difflib
+
+    close = difflib.get_close_matches(typed, list(known), n=3, cutoff=0.5)
+    return f"; did you mean {' or '.join(close)}?" if close else ""

@@ -1,0 +1,1 @@
+"""Parsers: from the bytes of one file to facts about it."""

@@ -1,0 +1,176 @@
+"""Cubins: ELF files with NVIDIA's flags, notes and attributes.
+
+A library holds thousands, so the few fields that matter are unpacked directly.
+"""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from kernelscan import limits
+from kernelscan.errors import ReadError
+from kernelscan.formats.sniff import ELF_MAGIC
+from kernelscan.inventory.model import Image, Version
+from kernelscan.inventory.targets import SASS, Target
+
+Read = Callable[[int, int], bytes]
+
+_HEADER = struct.Struct("<8xB7xH2xI8xQQI2xHH2xH2x")
+_SECTION = struct.Struct("<II16xQQI20x")
+_SYMBOL = struct.Struct("<IBBH16x")
+
+_ELFCLASS64 = 2
+_ET_REL = 1
+_SHT_SYMTAB = 2
+_SHT_NOTE = 7
+_SHT_CUDA_COMPAT = 0x70000086
+_STT_FUNC = 2
+_STO_CUDA_ENTRY = 0x10
+
+_ABI_7_SUFFIX_A = 0x800
+_ABI_8_SUFFIX_A = 0x8
+_COMPAT_SUFFIX_A = 9
+_COMPAT_FAST_PATH = 11
+_FAST_PATH_TO_10_3 = 0x08
+_SIZED_RECORD = 4
+
+_TABLE_BYTES = 64 * limits.MIB
+_NOTE_BYTES = 4096
+_NAME_BYTES = 16 * limits.KIB
+_RELEASE = re.compile(rb"release (\d{1,2})\.(\d{1,2}),")
+_CODE_SECTION = re.compile(rb"\0\.text\.([\w$]+)")
+
+
+class Header(NamedTuple):
+    abi: int
+    file_type: int
+    version: int
+    segment_offset: int
+    section_offset: int
+    flags: int
+    segment_size: int
+    segment_count: int
+    section_count: int
+
+    @classmethod
+    def parse(cls, data: bytes) -> Header:
+        if len(data) < _HEADER.size or not data.startswith(ELF_MAGIC):
+            raise ReadError("the cubin has no ELF header")
+        return cls._make(_HEADER.unpack_from(data))
+
+    @property
+    def relocatable(self) -> bool:
+        return self.file_type == _ET_REL
+
+    @property
+    def toolkit(self) -> Version | None:
+        # Up to ABI 7, e_version is the toolkit: 124 for 12.4.
+        return divmod(self.version, 10) if self.abi <= 7 and 50 <= self.version < 200 else None
+
+
+class _Section(NamedTuple):
+    name: int
+    type: int
+    offset: int
+    size: int
+    link: int
+
+
+def is_64_bit(data: bytes) -> bool:
+    return data[4:5] == bytes([_ELFCLASS64])
+
+
+def names_in_prefix(prefix: bytes) -> Iterator[str]:
+    """Functions named by the section-name table, which usually opens a cubin."""
+    return (match[1].decode() for match in _CODE_SECTION.finditer(prefix))
+
+
+def compat_attributes(data: bytes) -> dict[int, int]:
+    """The records of `.nv.compat`."""
+    attributes = {}
+    position = 0
+    while position + 4 <= len(data):
+        form, attribute, value = struct.unpack_from("<BBH", data, position)
+        position += 4
+        if form == _SIZED_RECORD:
+            length = value
+            value = int.from_bytes(data[position : position + min(length, 8)], "little")
+            position += length
+        attributes[attribute] = value
+    return attributes
+
+
+def has_fast_path(attributes: dict[int, int]) -> bool:
+    return bool(attributes.get(_COMPAT_FAST_PATH, 0) & _FAST_PATH_TO_10_3)
+
+
+class Cubin:
+    def __init__(self, read: Read, size: int) -> None:
+        self._read_unchecked = read
+        self._size = size
+        self.header = Header.parse(self._read(0, _HEADER.size, "ELF header"))
+        offset, count = self.header.section_offset, self.header.section_count
+        if not count:
+            # Above 65,279 sections, ELF keeps the count in the first section header.
+            count = _Section(*_SECTION.unpack(self._read(offset, _SECTION.size, "section"))).size
+        if not offset or not 0 < count <= limits.SECTIONS:
+            raise ReadError(f"the cubin's section table is damaged: {count} entries at {offset}")
+        table = self._read(offset, count * _SECTION.size, "section table")
+        self._sections = list(map(_Section._make, _SECTION.iter_unpack(table)))
+
+    def check_complete(self) -> None:
+        """The program table, which nothing else reads, is what a cubin ends with."""
+        header = self.header
+        self._read(header.segment_offset, header.segment_count * header.segment_size, "segments")
+
+    def kernels(self) -> Iterator[str]:
+        symbols = self._first(_SHT_SYMTAB)
+        if symbols is None:
+            return
+        if symbols.link >= len(self._sections):
+            raise ReadError("the cubin's symbol table has no string table")
+        strings = self._sections[symbols.link]
+        table = self._read(symbols.offset, symbols.size - symbols.size % _SYMBOL.size, "symbols")
+        names = self._read(strings.offset, strings.size, "symbol names")
+        for name, info, other, section in _SYMBOL.iter_unpack(table):
+            if other & _STO_CUDA_ENTRY and info & 15 == _STT_FUNC and section:
+                end = names.find(b"\0", name, name + _NAME_BYTES)
+                yield names[name : end if end >= 0 else name + _NAME_BYTES].decode(errors="replace")
+
+    def toolkit(self) -> Version | None:
+        if self.header.toolkit:
+            return self.header.toolkit
+        note = self._first(_SHT_NOTE)
+        if note is None:
+            return None
+        # The toolkit's note is one of two short ones that lie side by side.
+        text = self._read(note.offset, min(_NOTE_BYTES, max(self._size - note.offset, 0)), "note")
+        match = _RELEASE.search(text)
+        return (int(match[1]), int(match[2])) if match else None
+
+    def image(self) -> Image:
+        """What a bare cubin says of itself. It does not record the `f` suffix."""
+        flags = self.header.flags
+        if self.header.abi <= 7:
+            return Image(Target(SASS, flags & 0xFF, "a" if flags & _ABI_7_SUFFIX_A else ""))
+        compat = self._first(_SHT_CUDA_COMPAT)
+        attributes = {}
+        if compat:
+            records = self._read(compat.offset, min(compat.size, _NOTE_BYTES), ".nv.compat")
+            attributes = compat_attributes(records)
+        specific = attributes.get(_COMPAT_SUFFIX_A, flags & _ABI_8_SUFFIX_A)
+        target = Target(SASS, flags >> 8 & 0xFF, "a" if specific else "")
+        return Image(target, fast_path=has_fast_path(attributes))
+
+    def _first(self, section_type: int) -> _Section | None:
+        return next((section for section in self._sections if section.type == section_type), None)
+
+    def _read(self, offset: int, length: int, what: str) -> bytes:
+        if offset + length > self._size:
+            raise ReadError(f"cut short or damaged: the cubin's {what} lies outside it")
+        if length > _TABLE_BYTES:
+            raise ReadError(f"the cubin's {what} is above the limit of {_TABLE_BYTES} bytes")
+        return self._read_unchecked(offset, length)

@@ -1,0 +1,101 @@
+"""Fold the modules of one file into the groups of a library."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kernelscan.formats.modules import Module
+from kernelscan.formats.probe import SAMPLED_NAMES
+from kernelscan.formats.sections import Placement
+from kernelscan.inventory.model import (
+    Image,
+    ImageBytes,
+    Library,
+    LibraryKind,
+    ModuleGroup,
+    Version,
+)
+
+# PTX ISA 7.0 came with CUDA 11.0, and the two have counted in step since (12.6 kept 8.5).
+_ISA_TO_CUDA_MAJOR = 4
+_FIRST_ISA_IN_STEP = (7, 0)
+
+
+def build_library(
+    path: str, kind: LibraryKind, modules: Sequence[Module], placement: Placement, all_names: bool
+) -> Library:
+    loadable = [module for module in modules if module.offset not in placement.relocatable]
+    inputs = [module for module in modules if module.offset in placement.relocatable]
+    groups = _group(loadable, placement, all_names)
+    relocatable = _group(inputs, placement, all_names)
+    if not any(g.has_kernels for g in groups) and any(g.has_kernels for g in relocatable):
+        # Linked for an architecture that its objects lack: the kernels exist only in the inputs.
+        groups = tuple(replace(group, has_kernels=group.device_linked) for group in groups)
+    registered = [module for module in modules if module.offset in placement.registered]
+    toolkit = _toolkit(registered) or _toolkit(modules)
+    if toolkit is None and kind != "loose":
+        toolkit = _toolkit_from_ptx(registered)
+    return Library(path, kind, groups, relocatable, toolkit)
+
+
+def _group(
+    modules: Sequence[Module], placement: Placement, all_names: bool
+) -> tuple[ModuleGroup, ...]:
+    alike: dict[tuple[tuple[Image, ...], bool, bool], list[Module]] = defaultdict(list)
+    for module in modules:
+        if len(module.images) > 1:
+            module = _in_target_order(module)
+        offset = module.offset
+        key = module.images, offset in placement.registered, offset in placement.device_linked
+        alike[key].append(module)
+    groups = []
+    for (images, registered, linked), members in alike.items():
+        inflated = zip(*(module.inflated for module in members), strict=True)
+        stored = zip(*(module.stored for module in members), strict=True)
+        groups.append(
+            ModuleGroup(
+                images=images,
+                sizes=tuple(
+                    ImageBytes(sum(sizes), sum(packed), max(sizes))
+                    for sizes, packed in zip(inflated, stored, strict=True)
+                ),
+                count=len(members),
+                has_kernels=members[0].contents.has_kernels,
+                registered=registered,
+                device_linked=linked,
+                kernels=_names(members, all_names),
+            )
+        )
+    return tuple(sorted(groups, key=lambda group: -group.count))
+
+
+def _in_target_order(module: Module) -> Module:
+    rows = zip(module.images, module.inflated, module.stored, strict=True)
+    images, inflated, stored = zip(*sorted(rows, key=lambda row: row[0].target.order), strict=True)
+    return module._replace(images=images, inflated=inflated, stored=stored)
+
+
+def _names(modules: Sequence[Module], all_names: bool) -> tuple[str, ...]:
+    if all_names:
+        return tuple(dict.fromkeys(name for module in modules for name in module.contents.kernels))
+    # One name from each module shows more than several instances of one template.
+    samples = [module.contents.kernels for module in modules if module.contents.kernels][:16]
+    spread = [names[index] for index in range(SAMPLED_NAMES) for names in samples if names[index:]]
+    return tuple(dict.fromkeys(spread))[: 2 * SAMPLED_NAMES]
+
+
+def _toolkit(modules: Sequence[Module]) -> Version | None:
+    """The newest toolkit of the commonest major version: a library can embed others' cubins."""
+    seen = [module.contents.toolkit for module in modules if module.contents.toolkit]
+    if not seen:
+        return None
+    majors = Counter(major for major, _ in seen)
+    usual = max(majors, key=lambda major: (majors[major], major))
+    return max(version for version in seen if version[0] == usual)
+
+
+def _toolkit_from_ptx(modules: Sequence[Module]) -> Version | None:
+    isa = max((i.ptx_isa for module in modules for i in module.images if i.ptx_isa), default=None)
+    return (isa[0] + _ISA_TO_CUDA_MAJOR, isa[1]) if isa and isa >= _FIRST_ISA_IN_STEP else None

@@ -1,0 +1,183 @@
+"""Find the fatbins in a file in one forward pass, and describe each as a module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import stringzilla
+
+from kernelscan import limits
+from kernelscan.errors import ReadError
+from kernelscan.formats import fatbin, probe
+from kernelscan.formats.fatbin import Entry, NotAFatbinError
+from kernelscan.formats.markers import Markers
+from kernelscan.formats.window import Window
+from kernelscan.inventory.model import Image, Version
+from kernelscan.inventory.targets import PTX, SASS
+
+# Given a module's images: should all of its kernels be named?
+NameKernels = Callable[[tuple[Image, ...]], bool]
+
+# Small enough to stay in the processor's cache between the searches.
+_SEARCH_STEP = 512 * limits.KIB
+# Longer than anything that is searched for.
+_OVERLAP = 128
+# A fatbin up to this size is held whole, so that rejecting it never means going back.
+_HELD_FATBIN = limits.MIB
+# Past this many, a file's large images are presumed to hold kernels (cuFFT has 11,000).
+_LARGE_PROBES = 1024
+_TOOLKIT_SAMPLES = 5
+_SMALL_PTX = 2 * limits.KIB
+
+
+class Module(NamedTuple):
+    offset: int
+    size: int
+    images: tuple[Image, ...]
+    inflated: tuple[int, ...]
+    stored: tuple[int, ...]
+    contents: probe.Contents
+
+
+class ModuleFinder:
+    def __init__(self, window: Window, name_kernels: NameKernels | None = None) -> None:
+        self.modules: list[Module] = []
+        self.markers = Markers()
+        self._window = window
+        self._name_kernels = name_kernels
+        self._entries_seen = 0
+        self._large_probes = 0
+        self._toolkit_probes = 0
+        self._sampled_names = 0
+        self._shared_images: dict[tuple[Image, ...], tuple[Image, ...]] = {}
+
+    def search(self, begin: int, end: int) -> None:
+        """Collect every fatbin in this range, jumping over each one found."""
+        window = self._window
+        position = begin
+        while position < end:
+            window.hold(position, min(end, position + 2 * _OVERLAP))
+            data, base = window.data, window.start
+            stop = min(end, window.end, position + _SEARCH_STEP)
+            low, high = position - base, stop - base
+            match = fatbin.CANDIDATE.match(data, low, high)
+            if not match:
+                hit = stringzilla.find(data, fatbin.SIGNATURE, low, high)
+                match = fatbin.CANDIDATE.search(data, hit, high) if hit >= 0 else None
+                self.markers.search(data, low, match.start() if match else high)
+            if not match:
+                position = stop if stop == end else stop - _OVERLAP
+                continue
+            offset = base + match.start()
+            try:
+                position = self.read_fatbin(offset, end)
+            except NotAFatbinError:
+                position = offset + len(fatbin.SIGNATURE)
+
+    def read_fatbin(self, offset: int, limit: int) -> int:
+        """Add the fatbin at `offset` to the modules and return its end."""
+        window = self._window
+        self._count_entry()
+        header = window.read(offset, fatbin.HEADER_BYTES, "the fatbin header")
+        if not header.startswith(fatbin.SIGNATURE):
+            raise NotAFatbinError(f"no fatbin header at offset {offset}")
+        end = offset + fatbin.HEADER_BYTES + int.from_bytes(header[8:], "little")
+        if end > limit or end == offset + fatbin.HEADER_BYTES:
+            raise NotAFatbinError(f"the size of the fatbin at offset {offset} points nowhere")
+        window.hold(offset, min(end, offset + _HELD_FATBIN))
+        if len(self.modules) == limits.MODULES_PER_FILE:
+            raise ReadError(f"more than the limit of {limits.MODULES_PER_FILE} modules")
+        self.modules.append(self._module(offset, end))
+        return end
+
+    def _module(self, offset: int, end: int) -> Module:
+        images: list[Image] = []
+        inflated: list[int] = []
+        stored: list[int] = []
+        idle: list[int] = []
+        found: probe.Contents | None = None
+        nameable: tuple[probe.Payload, bool] | None = None
+        toolkit: Version | None = None
+        relocatable = False
+        damage: ReadError | None = None
+        for entry in fatbin.entries(self._window, offset, end):
+            image = entry.image
+            if len(images) == limits.ENTRIES_PER_FATBIN:
+                raise ReadError(f"a fatbin has more than the limit of {len(images)} entries")
+            try:
+                contents = self._look_into(entry, found is not None)
+                if self._name_kernels and not nameable and entry.payload and contents.has_kernels:
+                    nameable = entry.payload.detached(), image.target.kind == PTX
+            except ReadError as error:
+                # Only a fatbin that proves real can be damaged.
+                damage = ReadError(f"damaged fatbin at {offset}: {image.target}: {error.cause}")
+                contents = probe.PRESUMED
+            if not contents.has_kernels:
+                image = image._replace(empty=True)
+            elif contents.idle:
+                idle.append(len(images))
+            elif found is None:
+                found = contents
+            toolkit = toolkit or contents.toolkit
+            relocatable = relocatable or contents.relocatable
+            images.append(image)
+            inflated.append(entry.inflated)
+            stored.append(entry.stored)
+            self._count_entry()
+        if damage:
+            raise damage
+        if idle and found:
+            _mark_placeholders(images, idle)
+        shared = self._shared_images.setdefault(tuple(images), tuple(images))
+        summary = found or probe.Contents(has_kernels=bool(idle))
+        names = self._names(summary.kernels, shared, nameable)
+        if (names, toolkit, relocatable) != summary[1:4]:
+            summary = probe.Contents(summary.has_kernels, names, toolkit, relocatable)
+        return Module(offset, end - offset, shared, tuple(inflated), tuple(stored), summary)
+
+    def _look_into(self, entry: Entry, module_has_kernels: bool) -> probe.Contents:
+        if entry.inflated > limits.PAYLOAD_BYTES:
+            raise ReadError(f"its size is above the limit of {limits.PAYLOAD_BYTES} bytes")
+        if entry.payload is None:
+            return probe.PRESUMED
+        target = entry.image.target
+        is_ptx = target.kind == PTX
+        want_toolkit = not is_ptx and self._toolkit_probes < _TOOLKIT_SAMPLES
+        if module_has_kernels and not want_toolkit:
+            # An empty image beside full ones matters only where it would count as a stall.
+            could_stall = is_ptx or (target.arch // 10 == 10 and not entry.image.fast_path)
+            if not could_stall or entry.inflated > (_SMALL_PTX if is_ptx else probe.SMALL_IMAGE):
+                return probe.PRESUMED
+        if entry.inflated > probe.SMALL_IMAGE:
+            if self._large_probes >= _LARGE_PROBES:
+                return probe.PRESUMED
+            self._large_probes += 1
+        contents = probe.probe(entry.payload, is_ptx, want_toolkit=want_toolkit)
+        self._toolkit_probes += want_toolkit
+        return contents
+
+    def _names(
+        self,
+        sample: tuple[str, ...],
+        images: tuple[Image, ...],
+        nameable: tuple[probe.Payload, bool] | None,
+    ) -> tuple[str, ...]:
+        if nameable and self._name_kernels and self._name_kernels(images):
+            payload, is_ptx = nameable
+            return probe.from_whole(payload.whole(), is_ptx, None).kernels
+        self._sampled_names += sum(map(len, sample))
+        return sample if self._sampled_names < 4 * limits.MIB else ()
+
+    def _count_entry(self) -> None:
+        self._entries_seen += 1
+        if self._entries_seen > limits.ENTRIES_PER_FILE:
+            raise ReadError(f"more than the limit of {limits.ENTRIES_PER_FILE} fatbin entries")
+
+
+def _mark_placeholders(images: list[Image], idle: list[int]) -> None:
+    """PTX that does nothing, for an architecture with no SASS beside it, is only a placeholder."""
+    built = {image.target.arch for image in images if image.target.kind == SASS}
+    for index in idle:
+        if images[index].target.arch not in built:
+            images[index] = images[index]._replace(empty=True)

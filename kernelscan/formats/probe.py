@@ -1,0 +1,110 @@
+"""Look into an image just far enough to learn whether it holds kernels, and which."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import NamedTuple
+
+from kernelscan import limits
+from kernelscan.errors import ReadError
+from kernelscan.formats import compression, cubin, ptx
+from kernelscan.inventory.model import Version
+
+FLAG_LZ4 = 0x2000
+FLAG_ZSTD = 0x8000
+FLAG_OBFUSCATED = 0x10000
+
+SAMPLED_NAMES = 3
+# Stubs and host-only files are this small. Larger images without kernels hold only data.
+SMALL_IMAGE = 16 * limits.KIB
+WHOLE_IMAGE = 16 * limits.MIB
+_PREFIX_PAYS_ABOVE = 256 * limits.KIB
+_PREFIX = 6 * limits.KIB
+_IDLE_PTX = limits.KIB
+
+
+class Payload(NamedTuple):
+    """Where an image lies and how it is packed."""
+
+    read: cubin.Read
+    offset: int
+    stored: int
+    inflated: int
+    flags: int
+
+    def whole(self) -> bytes:
+        data = self.read(self.offset, self.stored)
+        if self.flags & FLAG_ZSTD:
+            data = compression.zstd(data, self.inflated)
+        elif self.flags & FLAG_LZ4:
+            data = compression.lz4(data, self.inflated)
+        if len(data) != self.inflated:
+            raise ReadError(f"it inflates to {len(data)} bytes, not the {self.inflated} declared")
+        return data
+
+    def prefix(self) -> bytes:
+        if self.flags & FLAG_ZSTD:
+            data = self.read(self.offset, min(self.stored, compression.ZSTD_FIRST_BLOCK))
+            return compression.zstd(data, _PREFIX)
+        data = self.read(self.offset, min(self.stored, _PREFIX))
+        return compression.lz4_prefix(data, _PREFIX) if self.flags & FLAG_LZ4 else data
+
+    def detached(self) -> Payload:
+        """A copy that can be read after the window has moved on."""
+        return in_memory(self.read(self.offset, self.stored))._replace(
+            inflated=self.inflated, flags=self.flags
+        )
+
+
+def in_memory(data: bytes) -> Payload:
+    return Payload(
+        lambda offset, length: data[offset : offset + length], 0, len(data), len(data), 0
+    )
+
+
+class Contents(NamedTuple):
+    has_kernels: bool
+    kernels: tuple[str, ...] = ()
+    toolkit: Version | None = None
+    relocatable: bool = False
+    # PTX whose kernels only return.
+    idle: bool = False
+
+
+# Not looking must never excuse a module, so an unopened image counts as holding kernels.
+PRESUMED = Contents(has_kernels=True)
+
+
+def probe(payload: Payload, is_ptx: bool, *, want_toolkit: bool = False) -> Contents:
+    fits = max(payload.inflated, payload.stored) <= WHOLE_IMAGE
+    if payload.inflated > _PREFIX_PAYS_ABOVE or not fits:
+        contents = _from_prefix(payload.prefix(), is_ptx)
+        enough = contents.kernels and (is_ptx or contents.toolkit or not want_toolkit)
+        if enough or not fits:
+            return contents
+    return from_whole(payload.whole(), is_ptx, SAMPLED_NAMES)
+
+
+def from_whole(data: bytes, is_ptx: bool, most_names: int | None) -> Contents:
+    if is_ptx:
+        names = tuple(islice(ptx.kernels(data), most_names))
+        if not names and b".version" not in data:
+            raise ReadError("it is not PTX text")
+        return Contents(bool(names), names, idle=len(data) < _IDLE_PTX and ptx.is_idle(data))
+    if not cubin.is_64_bit(data):
+        return _from_prefix(data, is_ptx)
+    return from_cubin(cubin.Cubin(in_memory(data).read, len(data)), most_names)
+
+
+def from_cubin(parsed: cubin.Cubin, most_names: int | None) -> Contents:
+    names = tuple(islice(parsed.kernels(), most_names))
+    return Contents(bool(names), names, parsed.toolkit(), parsed.header.relocatable)
+
+
+def _from_prefix(prefix: bytes, is_ptx: bool) -> Contents:
+    if is_ptx:
+        return Contents(True, tuple(islice(ptx.kernels(prefix), SAMPLED_NAMES)))
+    header = cubin.Header.parse(prefix)
+    names = list(islice(cubin.names_in_prefix(prefix), SAMPLED_NAMES + 1))
+    # The last name may be cut off; it is kept only if there is no other.
+    return Contents(True, tuple(names[:-1] or names), header.toolkit, header.relocatable)

@@ -1,0 +1,88 @@
+"""Set the modules that were found against the sections of their host binary."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from kernelscan import limits
+from kernelscan.errors import ReadError
+from kernelscan.formats.host import Host, Region, Role
+from kernelscan.formats.modules import Module
+from kernelscan.formats.window import Window
+from kernelscan.inventory.targets import PTX
+
+# No fatbin with an entry fits into fewer bytes.
+_SMALLEST_FATBIN = 80
+_LARGEST_ALIGNMENT = 256
+
+
+class Placement(NamedTuple):
+    """The offsets of the modules with each role."""
+
+    registered: frozenset[int] = frozenset()
+    relocatable: frozenset[int] = frozenset()
+    device_linked: frozenset[int] = frozenset()
+
+
+def place(
+    window: Window, host: Host, modules: Sequence[Module], link_addresses: Iterable[int]
+) -> Placement:
+    """Raises ReadError if a fatbin section holds anything but fatbins and padding."""
+    starts = [module.offset for module in modules]
+    found: dict[Role, set[int]] = {Role.FATBINS: set(), Role.RELOCATABLE: set()}
+    for region in sorted(host.regions, key=lambda region: region.offset):
+        if region.role in found:
+            end = region.offset + region.size
+            inside = modules[bisect_left(starts, region.offset) : bisect_left(starts, end)]
+            _check_tiling(window, region, inside, host.pads_sections)
+            found[region.role].update(module.offset for module in inside)
+    registered, relocatable = found[Role.FATBINS], found[Role.RELOCATABLE]
+    if not host.has_sections and not host.is_link_input:
+        relocatable = {module.offset for module in modules if module.contents.relocatable}
+        registered = set(starts) - relocatable
+    linked: set[int] = set()
+    if relocatable:
+        pointed_at = {host.offset_of(address) for address in link_addresses}
+        linked = {offset for offset in registered if offset in pointed_at}
+        linked = linked or _guess_linked(modules, registered, relocatable)
+    return Placement(frozenset(registered), frozenset(relocatable), frozenset(linked))
+
+
+def _check_tiling(window: Window, region: Region, modules: Sequence[Module], pads: bool) -> None:
+    position = region.offset
+    end = region.offset + region.size
+    for offset, size in [*((module.offset, module.size) for module in modules), (end, 0)]:
+        gap = offset - position
+        if gap < 0:
+            raise ReadError(f"damaged fatbin: it overruns the {region.role.value} section")
+        may_be_padding = bool(modules) and (pads or gap < _LARGEST_ALIGNMENT)
+        if gap >= _SMALLEST_FATBIN and not (may_be_padding and _zeros(window, position, offset)):
+            raise ReadError(
+                f"damaged fatbin at offset {position}: {gap} bytes of the {region.role.value} "
+                "section have no valid header, or sizes that point nowhere"
+            )
+        position = offset + size
+
+
+def _zeros(window: Window, begin: int, end: int) -> bool:
+    return not any(
+        window.read(offset, min(limits.MIB, end - offset)).strip(b"\0")
+        for offset in range(begin, end, limits.MIB)
+    )
+
+
+def _guess_linked(
+    modules: Sequence[Module], registered: set[int], relocatable: set[int]
+) -> set[int]:
+    """For linkers that leave the wrapper's address to a relocation. A link never has PTX."""
+    candidates = [
+        module
+        for module in modules
+        if module.offset in registered and all(i.target.kind != PTX for i in module.images)
+    ]
+    if len(candidates) == 1:
+        return {candidates[0].offset}
+    inputs = {name for m in modules if m.offset in relocatable for name in m.contents.kernels}
+    return {module.offset for module in candidates if inputs.intersection(module.contents.kernels)}

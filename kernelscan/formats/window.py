@@ -1,0 +1,144 @@
+"""A bounded view of a file that may be far larger than memory."""
+
+from __future__ import annotations
+
+import mmap
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+
+from kernelscan import limits
+from kernelscan.errors import ReadError
+
+Buffer = bytes | mmap.mmap
+Chunks = Generator[bytes, None, None]
+
+_MAPPED_SPAN = 16 * limits.MIB
+
+
+class Window(ABC):
+    """`data` holds the bytes of the file from `start` to `end`."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.data: Buffer = b""
+        self.start = 0
+        self.end = 0
+
+    def hold(self, begin: int, end: int) -> None:
+        """Move the window over this range. Bytes before `begin` may be dropped."""
+        if begin < self.start or end > self.end:
+            self._move(begin, end)
+
+    def check(self, offset: int, length: int, what: str) -> None:
+        if offset < 0 or offset + length > self.size:
+            raise ReadError(
+                f"cut short or damaged: {what} needs bytes {offset} to {offset + length}, "
+                f"but the file has {self.size}"
+            )
+
+    def read(self, offset: int, length: int, what: str = "data") -> bytes:
+        if offset < self.start or offset + length > self.end:
+            self.check(offset, length, what)
+            return self._fetch(offset, length) if length else b""
+        index = offset - self.start
+        return self.data[index : index + length]
+
+    def keep(self, begin: int, end: int) -> None:  # noqa: B027
+        """Announce a range that will be read after the window has passed it."""
+
+    def _fetch(self, offset: int, length: int) -> bytes:
+        self._move(offset, offset + length)
+        return self.read(offset, length)
+
+    @abstractmethod
+    def _move(self, begin: int, end: int) -> None: ...
+
+
+class BytesWindow(Window):
+    def __init__(self, data: bytes) -> None:
+        super().__init__(len(data))
+        self.data = data
+        self.end = len(data)
+
+    def _move(self, begin: int, end: int) -> None:
+        self.check(begin, end - begin, "data")
+
+
+class MappedWindow(Window):
+    """Maps one span at a time, which bounds both resident memory and address space."""
+
+    def __init__(self, descriptor: int, size: int) -> None:
+        super().__init__(size)
+        self._descriptor = descriptor
+
+    def _move(self, begin: int, end: int) -> None:
+        self.start = begin - begin % mmap.ALLOCATIONGRANULARITY
+        self.end = min(self.size, max(end, begin + _MAPPED_SPAN))
+        try:
+            self.data = mmap.mmap(
+                self._descriptor, self.end - self.start, offset=self.start, access=mmap.ACCESS_READ
+            )
+        except ValueError:
+            raise ReadError("the file changed while it was read") from None
+
+
+class StreamWindow(Window):
+    """Slides over a stream. Going back, other than to a kept range, starts the stream again."""
+
+    def __init__(self, open_chunks: Callable[[], Chunks], size: int) -> None:
+        super().__init__(size)
+        self._open_chunks = open_chunks
+        self._chunks = open_chunks()
+        self._restarts = 0
+        self._kept: dict[tuple[int, int], bytearray] = {}
+
+    def keep(self, begin: int, end: int) -> None:
+        begin = max(begin, self.start)
+        self._kept[begin, end] = bytearray(self.data[begin - self.start : end - self.start])
+
+    def finish(self) -> None:
+        """Run the stream to its end, where it verifies its checksum."""
+        for _ in self._chunks:
+            pass
+
+    def close(self) -> None:
+        self._chunks.close()
+
+    def _fetch(self, offset: int, length: int) -> bytes:
+        for (begin, _), kept in self._kept.items():
+            if begin <= offset and offset + length <= begin + len(kept):
+                return bytes(kept[offset - begin : offset - begin + length])
+        return super()._fetch(offset, length)
+
+    def _move(self, begin: int, end: int) -> None:
+        if begin < self.start:
+            self._restart()
+        pieces = [self.data[begin - self.start :]] if begin < self.end else []
+        start = begin
+        while self.end < end:
+            chunk = self._next_chunk()
+            if self.end > begin:
+                if not pieces:
+                    start = self.end - len(chunk)
+                pieces.append(chunk)
+        self.data = b"".join(pieces)
+        self.start = start
+
+    def _next_chunk(self) -> bytes:
+        chunk = next(self._chunks, None)
+        if chunk is None:
+            raise ReadError(f"cut short: it ends after {self.end} of {self.size} bytes")
+        for (begin, end), kept in self._kept.items():
+            wanted = begin + len(kept)
+            if self.end <= wanted < end:
+                kept += chunk[wanted - self.end : end - self.end]
+        self.end += len(chunk)
+        return chunk
+
+    def _restart(self) -> None:
+        self._restarts += 1
+        if self._restarts > limits.STREAM_RESTARTS:
+            raise ReadError(f"its layout needs more than the limit of {self._restarts - 1} rereads")
+        self._chunks.close()
+        self._chunks = self._open_chunks()
+        self.data, self.start, self.end = b"", 0, 0

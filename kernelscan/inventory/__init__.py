@@ -1,0 +1,1 @@
+"""Frozen facts about a package. No GPU or driver appears here."""

@@ -1,0 +1,161 @@
+"""What a scan found: images, groups of modules, libraries and compilers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from kernelscan.inventory.targets import Target
+
+Version = tuple[int, int]
+
+# "binary": a shared library or program. "loose": a fatbin, cubin or PTX file.
+# "link-input": a static archive or an object, which is listed and not judged.
+LibraryKind = Literal["binary", "loose", "link-input"]
+
+
+class Image(NamedTuple):
+    """The facts about one fatbin entry that decide whether a driver takes it."""
+
+    target: Target
+    ptx_isa: Version | None = None
+    zstd: bool = False
+    concatenated: bool = False
+    fast_path: bool = False
+    empty: bool = False
+
+
+class ImageBytes(NamedTuple):
+    """The size of one image over all modules of a group."""
+
+    inflated: int
+    stored: int
+    largest: int
+
+
+@dataclass(frozen=True)
+class ModuleGroup:
+    """Modules with the same images, which every driver therefore treats alike."""
+
+    images: tuple[Image, ...]
+    sizes: tuple[ImageBytes, ...]
+    count: int = 1
+    has_kernels: bool = True
+    # In the section that the CUDA runtime registers, as opposed to loaded by the library itself.
+    registered: bool = True
+    # The result of a device link, which the driver can repeat from the relocatable code.
+    device_linked: bool = False
+    # Mangled names: a sample, unless the scan was asked for all.
+    kernels: tuple[str, ...] = ()
+
+    @property
+    def targets(self) -> list[Target]:
+        return sorted({image.target for image in self.images}, key=lambda target: target.order)
+
+    @property
+    def weight(self) -> int:
+        """The amount of code, counted once however many targets it was built for."""
+        return max((size.inflated for size in self.sizes), default=0)
+
+
+def count_targets(groups: Iterable[ModuleGroup]) -> dict[str, int]:
+    counts: Counter[Target] = Counter()
+    for group in groups:
+        for image in group.images:
+            counts[image.target] += group.count
+    return _spelled(counts)
+
+
+def bytes_per_target(groups: Iterable[ModuleGroup]) -> dict[str, int]:
+    totals: Counter[Target] = Counter()
+    for group in groups:
+        for image, size in zip(group.images, group.sizes, strict=True):
+            totals[image.target] += size.stored
+    return _spelled(totals)
+
+
+def _spelled(counts: Counter[Target]) -> dict[str, int]:
+    return {str(target): counts[target] for target in sorted(counts, key=lambda t: t.order)}
+
+
+@dataclass(frozen=True)
+class Library:
+    """One file that holds CUDA device code."""
+
+    path: str
+    kind: LibraryKind
+    groups: tuple[ModuleGroup, ...]
+    relocatable: tuple[ModuleGroup, ...] = ()
+    toolkit: Version | None = None
+
+    @property
+    def modules(self) -> int:
+        """The number of modules outside the relocatable section, empty ones included."""
+        return sum(group.count for group in self.groups)
+
+    @property
+    def targets(self) -> dict[str, int]:
+        """Images per target."""
+        return count_targets(self.groups)
+
+    @property
+    def relocatable_targets(self) -> dict[str, int]:
+        return count_targets(self.relocatable)
+
+    @property
+    def judged_groups(self) -> list[ModuleGroup]:
+        if self.kind == "link-input":
+            return []
+        return [group for group in self.groups if group.has_kernels]
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """A ptxas or NVRTC that a package ships in order to compile at run time."""
+
+    path: str
+    tool: Literal["ptxas", "nvrtc"]
+    version: Version | None
+    size: int
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """Everything that was read from one package."""
+
+    name: str
+    version: str | None = None
+    source: str = ""
+    # Wheel tags, as in a file name: cp312-cp312-win_amd64.
+    tag: str | None = None
+    libraries: tuple[Library, ...] = ()
+    compilers: tuple[Compiler, ...] = ()
+    nvrtc_users: tuple[str, ...] = ()
+    amd_libraries: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name
+
+    @property
+    def platform(self) -> str | None:
+        return self.tag.rpartition("-")[2] if self.tag else None
+
+    @property
+    def has_cuda_code(self) -> bool:
+        return bool(self.compilers) or any(library.judged_groups for library in self.libraries)
+
+    @property
+    def toolkits(self) -> list[Version]:
+        return sorted({lib.toolkit for lib in self.libraries if lib.toolkit and lib.judged_groups})
+
+
+def dotted(version: Iterable[int]) -> str:
+    return ".".join(map(str, version))
+
+
+def parse_version(text: str) -> Version:
+    major, minor = text.split(".")
+    return int(major), int(minor)

@@ -1,0 +1,22 @@
+"""Bounds on what an input may ask of us. docs/inputs.md sets them against real wheels."""
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+
+ARCHIVE_INFLATED_BYTES = 64 * GIB
+MEMBER_INFLATED_BYTES = 16 * GIB
+# Small runs of zeros are common and cheap, so the ratio counts only above a size.
+RATIO = 100
+RATIO_APPLIES_ABOVE = GIB
+MEMBERS = 200_000
+ZIP_DIRECTORY_BYTES = 32 * MIB
+NESTING = 3
+
+MODULES_PER_FILE = 250_000
+ENTRIES_PER_FATBIN = 1024
+ENTRIES_PER_FILE = 2_000_000
+ENTRY_HEADER_BYTES = MIB
+PAYLOAD_BYTES = GIB
+SECTIONS = 200_000
+STREAM_RESTARTS = 6

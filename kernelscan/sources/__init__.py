@@ -1,0 +1,1 @@
+"""Where bytes come from: wheels, files, folders and environments."""

@@ -1,0 +1,118 @@
+"""Bytes that can be read at any offset, wherever they live."""
+
+from __future__ import annotations
+
+import io
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import IO
+
+from kernelscan import limits
+from kernelscan.errors import ReadError
+from kernelscan.formats.window import Chunks, StreamWindow
+
+CHUNK_BYTES = 512 * limits.KIB
+
+
+class Blob(ABC):
+    size: int
+    # Going back is costly, so read it in order and from one thread.
+    sequential = False
+
+    @abstractmethod
+    def read_at(self, offset: int, length: int) -> bytes:
+        """Exactly these bytes, or fewer at the end."""
+
+    def chunks(self, offset: int, length: int) -> Chunks:
+        end = offset + length
+        while offset < end:
+            chunk = self.read_at(offset, min(CHUNK_BYTES, end - offset))
+            if not chunk:
+                raise ReadError("cut short: its data runs past the end of the file")
+            offset += len(chunk)
+            yield chunk
+
+
+class FileBlob(Blob):
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._lock = threading.Lock()
+        self.size = file.seek(0, io.SEEK_END)
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(length)
+
+
+class SliceBlob(Blob):
+    def __init__(self, whole: Blob, offset: int, size: int) -> None:
+        self._whole = whole
+        self._offset = offset
+        self.size = size
+        self.sequential = whole.sequential
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        return self._whole.read_at(self._offset + offset, max(min(length, self.size - offset), 0))
+
+
+class StreamBlob(Blob):
+    """A zip inside a stream: one pass reaches its directory, a second reads its members.
+
+    The end of the stream is kept, so a small zip takes only the first pass.
+    """
+
+    sequential = True
+
+    def __init__(self, open_chunks: Callable[[], Chunks]) -> None:
+        pieces: list[bytes] = []
+        held = self.size = 0
+        for chunk in open_chunks():
+            pieces.append(chunk)
+            held += len(chunk)
+            self.size += len(chunk)
+            if self.size > limits.MEMBER_INFLATED_BYTES:
+                raise ReadError(f"larger than the limit of {limits.MEMBER_INFLATED_BYTES} bytes")
+            while held - len(pieces[0]) > limits.ZIP_DIRECTORY_BYTES:
+                held -= len(pieces.pop(0))
+        self._tail = b"".join(pieces)
+        self._window = StreamWindow(open_chunks, self.size)
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        index = offset - (self.size - len(self._tail))
+        if index >= 0:
+            return self._tail[index : index + length]
+        length = min(length, self.size - offset)
+        # Members are sniffed and then read from their start, so stay a little behind.
+        self._window.hold(max(offset - 256 * limits.KIB, 0), offset + length)
+        return self._window.read(offset, length)
+
+
+class BlobFile(io.RawIOBase):
+    """A blob as the file that `zipfile` expects."""
+
+    def __init__(self, blob: Blob) -> None:
+        self._blob = blob
+        self._position = 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origin = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._blob.size}[whence]
+        if origin + offset < 0:
+            raise OSError("an offset in the zip points nowhere")
+        self._position = origin + offset
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(self._blob.size - self._position, 0)
+        size = left if size < 0 else min(size, left)
+        if size > limits.ZIP_DIRECTORY_BYTES:
+            raise ReadError(
+                f"its list of members is above the limit of {limits.ZIP_DIRECTORY_BYTES} bytes"
+            )
+        data = self._blob.read_at(self._position, size) if size else b""
+        self._position += len(data)
+        return data

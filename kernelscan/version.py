@@ -1,0 +1,8 @@
+"""The version of the program and of what it stores."""
+
+__version__ = "0.1.0"
+
+# Raise this when a scan of the same bytes gives other facts: it retires cached inventories.
+READER_VERSION = 1
+
+SCHEMA_VERSION = 1
