@@ -1,0 +1,1 @@
+"""GPUs, toolkits and drivers. The facts are in data/, so a new GPU is a new row."""

@@ -1,0 +1,160 @@
+"""GPUs as people type them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from kernelscan.devices.tables import (
+    Product,
+    capabilities,
+    current_number,
+    is_plausible_successor,
+    products,
+)
+from kernelscan.errors import UsageError, suggestion
+from kernelscan.inventory.targets import capability
+
+Words = frozenset[str]
+
+_CAPABILITY = re.compile(
+    r"(?:(?:sm|compute|cc|compute capability)[ _-]?)?(?:(\d{1,2})\.(\d)|(\d{1,2})(\d))[af]?"
+)
+_COUNT = re.compile(r"^\d{1,2}\s*[x\u00d7*]\s*(?=[a-z\d])|\s*(?:\s[x\u00d7*]|:)\s*\d{1,2}$")
+_VIRTUAL_PROFILE = re.compile(r"(?:-\d)?-\d{1,3}[qcba]\d?$")
+_MIG_PROFILE = re.compile(r"\bmig\b.*")
+_GLUED_PREFIX = re.compile(r"\b(geforce|quadro|tesla|rtx|gtx|gt(?=\d)|pro|titan)(?=[a-z\d])")
+_GLUED_SUFFIX = re.compile(r"(?<=\d{3})(ti|super|ada|sxm\d?|pcie|nvl)|\b(\d{4})(d)\b")
+_FILLER = frozenset({"nvidia", "geforce", "tesla", "gpu", "generation", "graphics", "card"})
+_SERIES = frozenset({"rtx", "gtx", "gt"})
+# Memory, form factor and packaging never change the capability.
+_PACKAGING = re.compile(
+    r"\d+ ?gi?b?|gb|sxm\d?|pcie|hbm\d?e?|nvl\d*|mega|laptop|mobile|notebook|desktop|max|q|with"
+    r"|design|oem|oc|fe|founders|edition|super|developer|dev|kit|hgx|dgx|superchip|tensor|core"
+)
+
+
+class Gpu(NamedTuple):
+    name: str
+    arch: int
+
+    @property
+    def compute_capability(self) -> str:
+        return capability(self.arch)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.compute_capability})"
+
+
+def of_arch(arch: int) -> Gpu:
+    return Gpu(f"sm_{arch}", arch)
+
+
+def parse_gpu(text: str) -> Gpu:
+    typed = " ".join(text.lower().split())
+    arch = _as_capability(typed)
+    if arch and (arch in capabilities() or is_plausible_successor(arch)):
+        return of_arch(arch)
+    found, words = _lookup(typed)
+    if len({product.arch for product in found}) == 1:
+        return Gpu(_common_name(found, words), found[0].arch)
+    if found:
+        raise UsageError(f"{text!r} could be {_candidates(found)}; name one, or its capability")
+    if arch:
+        known = map(capability, capabilities())
+        raise UsageError(f"no GPU has capability {text!r}; there are {', '.join(known)}")
+    labels = {_short(product.name).upper() for product in products()}
+    raise UsageError(
+        f"unknown GPU {text!r}{suggestion(_short(text).upper(), labels)} "
+        "(give a capability such as 12.0, or see 'kernelscan gpus')"
+    )
+
+
+def search(text: str) -> list[Product]:
+    """Every product that a text could mean, generously."""
+    typed = " ".join(text.lower().split())
+    if (arch := _as_capability(typed)) in capabilities():
+        return [product for product in products() if product.arch == arch]
+    words = _words(typed) or typed.split()
+    rows = {p: f"{p.name} {p.architecture} {p.segment}".lower() for p in products()}
+    loosely = [product for product, row in rows.items() if all(word in row for word in words)]
+    return loosely or _lookup(typed)[0]
+
+
+def _as_capability(typed: str) -> int | None:
+    match = _CAPABILITY.fullmatch(typed)
+    return current_number(int("".join(match.groups("")))) if match else None
+
+
+def _words(text: str) -> Words:
+    spaced = re.sub(r"[^a-z\d]+", " ", text.lower())
+    for _ in range(3):
+        spaced = _GLUED_PREFIX.sub(r"\1 ", spaced)
+    spaced = _GLUED_SUFFIX.sub(lambda m: f" {m[1]} " if m[1] else f"{m[2]} {m[3]}", spaced)
+    return frozenset(re.sub(r"(\d) gb\b", r"\1gb", spaced).split()) - _FILLER
+
+
+@cache
+def _indexed() -> list[tuple[Words, Product]]:
+    return [(_words(product.name), product) for product in products()]
+
+
+def _lookup(typed: str) -> tuple[list[Product], Words]:
+    """The products that match the strictest reading of a text which matches any."""
+    for words in _readings(typed):
+        for matches in _tests(words):
+            if found := [product for name, product in _indexed() if matches(name, product)]:
+                return found, words
+    return [], frozenset()
+
+
+def _readings(typed: str) -> Iterator[Words]:
+    text = _MIG_PROFILE.sub("", _COUNT.sub("", typed)).strip()
+    if _VIRTUAL_PROFILE.search(text):
+        words = _words(_VIRTUAL_PROFILE.sub("", text))
+        # Profiles add letters to the model (A100DX), and call Quadro cards GRID.
+        model = frozenset(re.sub(r"(?<=\d)[a-z]+$", "", word) for word in words) - {"grid"}
+        readings = [model | {"quadro"}] if "grid" in words else []
+        readings += [words - {"grid", "dc"}, model]
+    else:
+        words = _words(text)
+        # As typed first: the X1 of "Tegra X1" is no count.
+        readings = [
+            _words(typed),
+            words,
+            frozenset(word for word in words if not _PACKAGING.fullmatch(word)),
+        ]
+    return filter(None, readings)
+
+
+def _tests(words: Words) -> Iterator[Callable[[Words, Product], bool]]:
+    yield lambda name, _: name == words
+    if any(word.isdigit() for word in words):
+        yield lambda name, _: name - _SERIES == words - _SERIES
+    yield lambda _, product: words == {product.architecture.lower()}
+    yield lambda name, product: words <= name | {product.architecture.lower()}
+    # The K40 is sold as K40c, K40m and so on.
+    yield lambda name, _: words <= {re.sub(r"^(k\d\d)[a-z]+$", r"\1", word) for word in name}
+
+
+def _short(name: str) -> str:
+    return re.sub(r"^(nvidia )?(geforce |tesla )?", "", name, flags=re.IGNORECASE)
+
+
+def _common_name(found: list[Product], words: Words) -> str:
+    if words == {found[0].architecture.lower()}:
+        return found[0].architecture
+    shortest = _short(min((product.name for product in found), key=len))
+    if len(found) == 1:
+        return shortest
+    kept = [part for part in re.split(r"[ -]", shortest) if _words(part) <= words | _SERIES]
+    return " ".join(kept) or shortest
+
+
+def _candidates(found: list[Product]) -> str:
+    by_arch: dict[int, str] = {}
+    for product in sorted(found, key=lambda product: len(product.name)):
+        by_arch.setdefault(product.arch, product.name)
+    return " or ".join(str(Gpu(by_arch[arch], arch)) for arch in sorted(by_arch))

@@ -1,0 +1,115 @@
+"""The packaged tables."""
+
+from __future__ import annotations
+
+import csv
+import os
+from functools import cache
+from typing import NamedTuple
+
+from kernelscan.inventory.model import Version, parse_version
+
+# CUDA 12.8 and 12.9 call Jetson Thor sm_101; 13.0 renamed it.
+THOR = 110
+_THOR_BEFORE_13 = 101
+
+
+class Capability(NamedTuple):
+    arch: int
+    architecture: str
+    examples: tuple[str, ...]
+    jetson: bool
+    # Driver branches.
+    first_driver: int | None
+    last_driver: int | None
+
+
+class Toolkit(NamedTuple):
+    cuda: Version
+    ptx_isa: Version
+    branch: int
+    oldest_arch: int
+    new_targets: tuple[str, ...]
+
+
+class Product(NamedTuple):
+    name: str
+    arch: int
+    architecture: str
+    segment: str
+
+
+def _rows(table: str) -> list[dict[str, str]]:
+    path = os.path.join(os.path.dirname(__file__), "data", f"{table}.csv")
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def _arch(row: dict[str, str]) -> int:
+    return int(row["compute_capability"].replace(".", ""))
+
+
+@cache
+def capabilities() -> dict[int, Capability]:
+    return {
+        _arch(row): Capability(
+            _arch(row),
+            row["architecture"],
+            tuple(filter(None, row["examples"].split(";"))),
+            bool(row["jetson"]),
+            int(row["first_driver"]) if row["first_driver"] else None,
+            int(row["last_driver"]) if row["last_driver"] else None,
+        )
+        for row in _rows("capabilities")
+    }
+
+
+@cache
+def toolkits() -> tuple[Toolkit, ...]:
+    return tuple(
+        Toolkit(
+            parse_version(row["cuda"]),
+            parse_version(row["ptx_isa"]),
+            int(row["linux_driver"].partition(".")[0]),
+            int(row["oldest_sm"]),
+            tuple(row["new_targets"].split()),
+        )
+        for row in _rows("toolkits")
+    )
+
+
+@cache
+def products() -> tuple[Product, ...]:
+    return tuple(
+        Product(row["name"], _arch(row), row["architecture"], row["segment"])
+        for row in _rows("gpus")
+    )
+
+
+def current_number(arch: int) -> int:
+    return THOR if arch == _THOR_BEFORE_13 else arch
+
+
+def is_jetson(arch: int) -> bool:
+    return arch in capabilities() and capabilities()[arch].jetson
+
+
+def is_plausible_successor(arch: int) -> bool:
+    """Whether an unlisted capability could be a GPU newer than the table, and so is no typo."""
+    major = arch // 10
+    newest_major = max(capabilities()) // 10
+    same_major = [known for known in capabilities() if known // 10 == major]
+    return 10 <= major <= newest_major + 8 and arch > min(same_major, default=0)
+
+
+def first_toolkit(arch: int) -> Version | None:
+    """The oldest listed toolkit that can build for a GPU; None if none can."""
+    for toolkit in toolkits():
+        if f"sm_{arch}" in toolkit.new_targets:
+            return toolkit.cuda
+    return toolkits()[0].cuda if arch in capabilities() else None
+
+
+def dropping_toolkit(arch: int) -> Version | None:
+    """The first toolkit that can no longer build for a GPU."""
+    return next((toolkit.cuda for toolkit in toolkits() if toolkit.oldest_arch > arch), None)

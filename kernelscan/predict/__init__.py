@@ -1,0 +1,1 @@
+"""Pure functions from an inventory and a device to a verdict."""

@@ -1,0 +1,167 @@
+"""Judge one package on any number of devices."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+
+from kernelscan import wording
+from kernelscan.devices import drivers, gpus, tables
+from kernelscan.devices.device import Device
+from kernelscan.inventory.model import Inventory, dotted
+from kernelscan.inventory.targets import SASS
+from kernelscan.predict import library_findings, package_findings, stall, structure
+from kernelscan.predict.loading import Cause, decide
+from kernelscan.predict.rollup import Assessment, Role, assess
+from kernelscan.predict.verdict import SEVERITIES, Finding, ModuleCounts, Outcome, Rule, Verdict
+
+_SAMPLED_KERNELS = 6
+
+
+class Judge:
+    def __init__(
+        self, inventory: Inventory, *, strict: bool = False, all_kernels: bool = False
+    ) -> None:
+        self._inventory = inventory
+        self._strict = strict
+        self._most_kernels = None if all_kernels else _SAMPLED_KERNELS
+        self._units = structure.units(inventory)
+        # Copies are judged once, but they are counted.
+        self._counted = [unit[0] for unit in self._units if unit[0].kind == "loose"]
+        self._counted += [library for library in inventory.libraries if library.kind == "binary"]
+
+    def matrix(self, driver: drivers.Driver | None = None) -> list[Verdict]:
+        """One verdict for each capability that has a product, without kernel names."""
+        archs = [known.arch for known in tables.capabilities().values() if known.examples]
+        return [self._verdict(Device.of(gpus.of_arch(arch), driver), 0) for arch in archs]
+
+    def verdict(self, device: Device) -> Verdict:
+        return self._verdict(device, self._most_kernels)
+
+    def _verdict(self, device: Device, most_kernels: int | None) -> Verdict:
+        inventory = self._inventory
+        notes = [*package_findings.not_judged(inventory), *package_findings.unknown_gpu(device)]
+        about = inventory.title, device.gpu, device.driver.name
+        if not inventory.has_cuda_code:
+            findings = (package_findings.no_cuda_code(inventory), *notes)
+            return Verdict(
+                *about,
+                Outcome.NO_CUDA_CODE,
+                "nothing to judge",
+                findings=findings,
+                local=device.local,
+            )
+        counts = self._counts(device)
+        minimum = self._minimum_driver(device)
+        if unsupported := package_findings.unsupported_gpu(device):
+            return Verdict(
+                *about,
+                Outcome.FAILS,
+                "the driver does not support this GPU",
+                ModuleCounts(fails=sum(counts)),
+                (unsupported, *notes),
+                minimum_driver=minimum,
+            )
+        assessment = self._assess(device)
+        cost = stall.estimate(assessment.running)
+        explained = [
+            *self._findings(assessment, device, most_kernels),
+            *package_findings.cache_overflow(cost, device),
+            *notes,
+        ]
+        explained.sort(
+            key=lambda f: (SEVERITIES.index(f.severity), -f.stall_seconds[1], -f.modules)
+        )
+        return Verdict(
+            *about,
+            assessment.outcome,
+            _summary(assessment, explained, cost, device),
+            counts,
+            tuple(explained),
+            cost.seconds,
+            cost.largest_module_seconds,
+            cost.cache_bytes,
+            minimum,
+            device.local,
+        )
+
+    def _assess(self, device: Device) -> Assessment:
+        return assess(self._inventory, self._units, device, self._strict)
+
+    def _counts(self, device: Device) -> ModuleCounts:
+        counts: Counter[str] = Counter()
+        for library in self._counted:
+            for group in library.judged_groups:
+                counts[decide(group, library, device).outcome.value] += group.count
+        return ModuleCounts(**counts)
+
+    def _minimum_driver(self, device: Device) -> str | None:
+        """The oldest branch that adds no fault to those on the newest driver."""
+        newest = Device.of(device.gpu)
+        best = self._assess(newest)
+        if best.outcome is Outcome.FAILS or device.gpu.arch not in tables.capabilities():
+            return None
+        branches = [Device(device.gpu, drivers.of_toolkit(row)) for row in tables.toolkits()]
+        supported = [old for old in branches if not package_findings.unsupported_gpu(old)]
+        index = bisect_left(
+            supported, True, key=lambda old: self._assess(old).faults <= best.faults
+        )
+        return supported[index].driver.name if index < len(supported) else None
+
+    def _findings(
+        self, assessment: Assessment, device: Device, most_kernels: int | None
+    ) -> Iterator[Finding]:
+        sass = [
+            tables.current_number(target.arch)
+            for result in assessment.libraries
+            for item in result.judged
+            for target in item.group.targets
+            if target.kind == SASS
+        ]
+        is_newer = device.gpu.arch > max(sass, default=0)
+        for result in assessment.libraries:
+            yield from library_findings.gap_findings(
+                result, device, assessment.outcome, most_kernels
+            )
+            yield from library_findings.stall_findings(result, device)
+            yield from library_findings.inference_findings(result, device, is_newer, most_kernels)
+        for tool in assessment.tools:
+            yield from package_findings.compiler_findings(tool, device, assessment.outcome)
+
+
+def _summary(
+    assessment: Assessment, findings: list[Finding], cost: stall.Stall, device: Device
+) -> str:
+    """The reason for an outcome, in a few words."""
+    rules = {finding.rule for finding in findings if finding.severity != "note"}
+    if assessment.outcome.runs:
+        parts = []
+        if assessment.outcome is not Outcome.NATIVE:
+            parts.append(f"stalls up to {wording.duration(cost.seconds[1])}")
+        if Rule.CACHE_OVERFLOW in rules:
+            parts.append("overflows the cache")
+        if Rule.SPECIALIZED_CODE in rules:
+            parts.append("some code may not run")
+        return "; ".join(parts)
+    broken = [result for result in assessment.libraries if result.having(Role.GAP)]
+    if not broken:
+        compiler = next(tool.compiler for tool in assessment.tools if tool.blocks)
+        age = "old" if Rule.COMPILER_TOO_OLD in rules else "new"
+        return f"its {compiler.tool} {dotted(compiler.version or ())} is too {age}"
+    worst = max(broken, key=lambda result: result.weight(Role.GAP))
+    gaps = worst.having(Role.GAP)
+    decision = max(gaps, key=lambda item: item.group.weight).decision
+    if decision.needs:
+        return f"needs {drivers.requirement(decision.needs)}"
+    if decision.cause is Cause.JIT_DISABLED:
+        return "PTX JIT is disabled"
+    if decision.cause is Cause.UNKNOWN_KIND:
+        return "code of an unknown kind"
+    if assessment.outcome is Outcome.FAILS:
+        return "no kernel image"
+    name = library_findings.file_name(worst.library)
+    first = min((t for item in worst.judged for t in item.group.targets), key=lambda t: t.arch)
+    if first.arch > device.gpu.arch:
+        return f"{name} starts at sm_{first.arch}"
+    return f"no kernel image in {'part of ' if worst.having(Role.RUNS) else ''}{name}"

@@ -1,0 +1,67 @@
+"""Mangled kernel names, made short and readable."""
+
+from __future__ import annotations
+
+import re
+
+_LONGEST = 72
+_ANONYMOUS = "(anonymous namespace)::"
+# Each back-reference can double the demangled text, so a hostile name could exhaust memory.
+_BACK_REFERENCE = re.compile(r"S[\dA-Z]*_|T\d*_")
+_MOST_BACK_REFERENCES = 32
+_LONGEST_MANGLED = 1024
+
+
+def readable(mangled: str) -> str:
+    name = _demangled(mangled) or _leading_name(mangled) or mangled
+    return name if len(name) <= _LONGEST else name[: _LONGEST - 3] + "..."
+
+
+def _demangled(mangled: str) -> str | None:
+    if not mangled.startswith("_Z") or len(mangled) > _LONGEST_MANGLED:
+        return None
+    if len(_BACK_REFERENCE.findall(mangled)) > _MOST_BACK_REFERENCES:
+        return None
+    try:
+        from pycxxfilt import demangle
+
+        full = demangle(mangled)
+    except (ImportError, ValueError):  # pycxxfilt needs Python 3.11.
+        return None
+    # Any other return type is an enable_if, which hides where the name starts.
+    returns_more = full and full.startswith("std::")
+    return _shortened(full[:8192]) if full and not returns_more else None
+
+
+def _shortened(full: str) -> str:
+    """Drop the return type, the parameters and all but the outer template arguments."""
+    kept = []
+    depth = 0
+    for char in full.replace(_ANONYMOUS, "").removeprefix("void "):
+        if char == "(" and not depth:
+            break
+        if char in "<(":
+            depth += 1
+        if depth <= 1:
+            kept.append(char)
+        if char in ">)":
+            depth -= 1
+    name, bracket, arguments = "".join(kept).partition("<")
+    return name + bracket + re.sub(r"\w*::", "", arguments)
+
+
+def _leading_name(mangled: str) -> str | None:
+    """The qualified name alone, which is spelled out at the start even of a cut-off symbol."""
+    match = re.match(r"_Z(N?)", mangled)
+    if not match:
+        return None
+    parts = []
+    rest = mangled[match.end() :]
+    while length := re.match(r"L?(\d{1,4})", rest):
+        end = length.end() + int(length[1])
+        parts.append(rest[length.end() : end])
+        rest = rest[end:]
+        if not match[1]:
+            break
+    name = "::".join(part for part in parts if not part.startswith(("_GLOBAL__N", "_INTERNAL_")))
+    return (name + "<...>" if rest.startswith("I") else name) or None

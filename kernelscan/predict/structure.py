@@ -1,0 +1,150 @@
+"""What a package's layout says about how its code is used. All of this is inference."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from kernelscan.devices.tables import capabilities, current_number
+from kernelscan.inventory.model import ImageBytes, Inventory, Library, ModuleGroup
+from kernelscan.inventory.targets import LTO, PTX, SASS, Target
+
+# Builds of one library; a process loads one of them.
+Alternatives = tuple[Library, ...]
+
+_VARIANT_TAG = re.compile(
+    r"(?<![a-z])(?:(cu)(?:da)?[_-]?v?\d{2,3}(?:[._]\d)?|(sm)_?\d{2,3}[af]?|(torch|pt)\d{2,3}"
+    r"|(cp)(?:ython-)?3\d{1,2}t?)(?![a-z\d])"
+)
+# These also have an untagged sibling: _swigfaiss.so and _swigfaiss_avx2.so.
+_OPTIONAL_TAG = re.compile(r"[_-]avx\d*(?:_spr)?(?![a-z\d])|(?<=\.so)(?:\.\d+)+$")
+# Where auditwheel and delvewheel put other projects' libraries.
+_VENDORED = re.compile(r"(^|/)[^/]*\.libs/")
+# One late start can be an oversight. Two beside the common code, as in cuSOLVER, are a plan.
+_TIERS = 3
+
+
+def units(inventory: Inventory) -> list[Alternatives]:
+    """The package's judged code: each binary with its alternatives, and loose files as a set."""
+    binaries: dict[str, list[Library]] = defaultdict(list)
+    loose: dict[int, list[Library]] = defaultdict(list)
+    for library in inventory.libraries:
+        if not library.judged_groups:
+            continue
+        if library.kind == "loose":
+            loose[library.toolkit[0] if library.toolkit else 0].append(library)
+        else:
+            binaries[_variant_key(library.path)].append(library)
+    # PTX files name no toolkit. They belong with the cubins beside them.
+    if 0 in loose and len(loose) > 1:
+        unversioned = loose.pop(0)
+        loose[min(loose)] += unversioned
+    return [
+        *map(_without_copies, binaries.values()),
+        *((as_set(files),) for files in loose.values()),
+    ]
+
+
+def _variant_key(path: str) -> str:
+    untagged = _OPTIONAL_TAG.sub("", path.lower())
+    return _VARIANT_TAG.sub(lambda match: f"<{''.join(match.groups(''))}>", untagged)
+
+
+def _without_copies(libraries: list[Library]) -> Alternatives:
+    return tuple({(lib.groups, lib.toolkit): lib for lib in reversed(libraries)}.values())[::-1]
+
+
+def as_set(files: Sequence[Library]) -> Library:
+    """Loose files as one library."""
+    if len(files) == 1:
+        return files[0]
+    alike: dict[object, list[ModuleGroup]] = defaultdict(list)
+    for library in files:
+        for group in library.groups:
+            alike[group.images, group.has_kernels].append(group)
+    folders = [posixpath.dirname(library.path).split("/") for library in files]
+    levels = takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))
+    common = [names[0] for names in levels]
+    return Library(
+        path="/".join([*filter(None, common), "*"]),
+        kind="loose",
+        groups=tuple(map(_merged, alike.values())),
+        toolkit=max((library.toolkit for library in files if library.toolkit), default=None),
+    )
+
+
+def _merged(groups: list[ModuleGroup]) -> ModuleGroup:
+    sizes = tuple(
+        ImageBytes(
+            sum(size.inflated for size in column),
+            sum(size.stored for size in column),
+            max(size.largest for size in column),
+        )
+        for column in zip(*(group.sizes for group in groups), strict=True)
+    )
+    return replace(
+        groups[0],
+        sizes=sizes,
+        count=sum(group.count for group in groups),
+        kernels=tuple(dict.fromkeys(name for group in groups for name in group.kernels)),
+    )
+
+
+def is_vendored(library: Library) -> bool:
+    return bool(_VENDORED.search(library.path))
+
+
+def is_link_time_code(group: ModuleGroup) -> bool:
+    return all(image.target.kind == LTO for image in group.images)
+
+
+def _loadable(group: ModuleGroup) -> list[Target]:
+    return [image.target for image in group.images if image.target.kind in (SASS, PTX)]
+
+
+def generations(group: ModuleGroup) -> int:
+    return len({current_number(target.arch) // 10 for target in _loadable(group)})
+
+
+def is_specialised(group: ModuleGroup) -> bool:
+    """Built only for `a` or `f` targets or for one generation, or with placeholder PTX."""
+    targets = _loadable(group)
+    if not targets:
+        return False
+    has_placeholder = any(image.empty and image.target.kind == PTX for image in group.images)
+    return generations(group) == 1 or all(t.suffix for t in targets) or has_placeholder
+
+
+def picks_kernels_per_gpu(library: Library) -> bool:
+    """It has specialised modules, or tiers of modules that start at ever later generations."""
+    groups = [group for group in library.judged_groups if _loadable(group)]
+    starts = {min(target.arch for target in _loadable(group)) // 10 for group in groups}
+    return len(starts) >= _TIERS or any(map(is_specialised, groups))
+
+
+def is_optional(library: Library) -> bool:
+    """Whether all of a library is for particular GPUs, so that callers must check first.
+
+    Plain PTX, or SASS for two architectures, shows that it was meant for GPUs in general.
+    """
+    groups = [group for group in library.judged_groups if not is_link_time_code(group)]
+    return all(_is_for_one_architecture(group) for group in groups)
+
+
+def _is_for_one_architecture(group: ModuleGroup) -> bool:
+    targets = _loadable(group)
+    if any(target.kind == PTX and not target.suffix for target in targets):
+        return False
+    known = capabilities()
+    names = {known[t.arch].architecture if t.arch in known else t.arch for t in targets}
+    return is_specialised(group) and (len(names) == 1 or all(t.suffix for t in targets))
+
+
+def is_on_demand_ptx(group: ModuleGroup, library: Library) -> bool:
+    """PTX that a library keeps as data and compiles piece by piece, as cuFFT does."""
+    only_ptx = all(image.target.kind == PTX for image in group.images)
+    return only_ptx and library.kind == "binary" and not group.registered

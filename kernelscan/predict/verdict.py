@@ -1,0 +1,160 @@
+"""The result of judging a package on one GPU."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal, NamedTuple
+
+from kernelscan.devices.gpus import Gpu
+from kernelscan.wording import plain
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+class _Named(str, Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Outcome(_Named):
+    """From best to worst. Each compares equal to its name as a string."""
+
+    NATIVE = "native"
+    RECOMPILE = "recompile"
+    JIT = "jit"
+    PARTIAL = "partial"
+    FAILS = "fails"
+    NO_CUDA_CODE = "no-cuda-code"
+
+    @property
+    def rank(self) -> int:
+        return list(Outcome).index(self)
+
+    @property
+    def runs(self) -> bool:
+        return self.rank <= Outcome.JIT.rank
+
+
+class Rule(_Named):
+    """Every rule has a section in docs/rules.md."""
+
+    NO_KERNEL_IMAGE = "no-kernel-image"
+    PTX_JIT = "ptx-jit"
+    SASS_RECOMPILE = "sass-recompile"
+    CACHE_OVERFLOW = "cache-overflow"
+    PTX_TOO_NEW = "ptx-too-new"
+    DRIVER_TOO_OLD = "driver-too-old"
+    DRIVER_TOO_NEW = "driver-too-new"
+    JIT_DISABLED = "jit-disabled"
+    COMPILER_TOO_OLD = "compiler-too-old"
+    COMPILER_TOO_NEW = "compiler-too-new"
+    SPECIALIZED_CODE = "specialized-code"
+    ALTERNATIVE_LIBRARIES = "alternative-libraries"
+    LINK_TIME_CODE = "link-time-code"
+    UNKNOWN_CODE = "unknown-code"
+    UNKNOWN_GPU = "unknown-gpu"
+    NO_CUDA_CODE = "no-cuda-code"
+    NOT_JUDGED = "not-judged"
+    MISSING_TARGET = "missing-target"
+    UNEXPECTED_TARGET = "unexpected-target"
+    PTX_FORBIDDEN = "ptx-forbidden"
+    STALL_TOO_LONG = "stall-too-long"
+    REGRESSION = "regression"
+    TARGET_LOST = "target-lost"
+    DRIVER_RAISED = "driver-raised"
+    INCONSISTENT_WHEELS = "inconsistent-wheels"
+    UNUSED_SETTING = "unused-setting"
+    MIXED_CUDA_MAJORS = "mixed-cuda-majors"
+    CPU_ONLY_BUILD = "cpu-only-build"
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: Rule
+    severity: Severity
+    library: str | None
+    message: str
+    installer_advice: str = ""
+    maintainer_advice: str = ""
+    # What the user will see at run time.
+    error: str | None = None
+    # The outcome that this finding stands for; None if it changes nothing.
+    outcome: Outcome | None = None
+    modules: int = 0
+    kernels: tuple[str, ...] = ()
+    stall_seconds: tuple[float, float] = (0, 0)
+    inferred: bool = False
+
+    @property
+    def advice(self) -> str:
+        return " ".join(f"{label}: {text}" for label, text in self.fixes)
+
+    @property
+    def fixes(self) -> list[tuple[str, str]]:
+        labelled = (
+            ("If you install it", self.installer_advice),
+            ("If you build it", self.maintainer_advice),
+        )
+        return [(label, text) for label, text in labelled if text]
+
+    @property
+    def headline(self) -> str:
+        return f"{self.library}: {self.message}" if self.library else self.message
+
+    def details(self, most_kernels: int | None = 3) -> list[tuple[str, str]]:
+        """Labelled lines that follow the headline in every format."""
+        lines = [("You will see", f'"{self.error}"')] if self.error else []
+        if self.kernels:
+            shown = ", ".join(self.kernels[:most_kernels])
+            lines.append(("Kernels", shown if most_kernels is None else f"for example {shown}"))
+        return lines + self.fixes
+
+    def __str__(self) -> str:
+        lines = [f"{self.severity}[{self.rule}] {self.headline}"]
+        lines += [f"  {label}: {text}" for label, text in self.details()]
+        return "\n".join(map(plain, lines))
+
+
+class ModuleCounts(NamedTuple):
+    """Modules with kernels, by what the driver does with each. No inference is in these."""
+
+    native: int = 0
+    recompile: int = 0
+    jit: int = 0
+    fails: int = 0
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    package: str
+    gpu: Gpu
+    # None when a current driver was assumed.
+    driver: str | None
+    outcome: Outcome
+    summary: str
+    modules: ModuleCounts = ModuleCounts()  # noqa: RUF009
+    findings: tuple[Finding, ...] = ()
+    stall_seconds: tuple[float, float] = (0, 0)
+    largest_module_seconds: tuple[float, float] = (0, 0)
+    cache_bytes: int = 0
+    # The oldest driver branch on which it works as well as on a current one.
+    minimum_driver: str | None = None
+    local: bool = False
+
+    @property
+    def device(self) -> str:
+        driver = f"driver {self.driver}" if self.driver else "assuming a current driver"
+        return f"{self.gpu}, {driver}"
+
+    def __bool__(self) -> bool:
+        """Whether the package runs, with or without a stall."""
+        return self.outcome.runs
+
+    def __repr__(self) -> str:
+        return plain(f"<{self.package} on {self.device}: {self.outcome}>")
+
+    def __str__(self) -> str:
+        head = plain(f"{self.package} on {self.device}: {self.outcome}")
+        return "\n".join([head, *map(str, self.findings)])

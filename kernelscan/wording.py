@@ -1,0 +1,56 @@
+"""Numbers, lists and untrusted names as readable text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from kernelscan import limits
+
+
+def plain(text: str) -> str:
+    """Spell out control characters, so that a name cannot move a cursor or start a line."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def share(part: int, whole: int) -> str:
+    """So many of a library's modules."""
+    if part < whole:
+        return f"{part:,} of {whole:,} modules"
+    return "its only module" if whole == 1 else f"all {whole:,} modules"
+
+
+def listed(items: Iterable[object], most: int = 6) -> str:
+    words = [str(item) for item in items]
+    extra = len(words) - most
+    return ", ".join(words[:most]) + (f" and {extra:,} more" if extra > 0 else "")
+
+
+def size(count: float) -> str:
+    for unit, name in ((limits.GIB, "GiB"), (limits.MIB, "MiB"), (limits.KIB, "KiB")):
+        if abs(count) >= unit:
+            return f"{_short(count / unit)} {name}"
+    return f"{count:.0f} bytes"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{_short(max(seconds, 0.1))} s"
+    return f"{_short(seconds / 60)} min" if seconds < 7200 else f"{_short(seconds / 3600)} h"
+
+
+def duration_range(seconds: tuple[float, float]) -> str:
+    low, high = map(duration, seconds)
+    if seconds[1] < 1:
+        return "under 1 s"
+    low_number, low_unit = low.split()
+    return f"{low_number if high.endswith(' ' + low_unit) else low} to {high}"
+
+
+def _short(value: float) -> str:
+    return f"{value:.1f}".removesuffix(".0") if abs(value) < 10 else f"{value:.0f}"
