@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from kernelscan import limits
@@ -9,9 +10,19 @@ from kernelscan import limits
 
 def plain(text: str) -> str:
     """Spell out control characters, so that a name cannot move a cursor or start a line."""
+    # CI runners act on this sequence anywhere in a line.
+    text = text.replace("##[", "##\\[")
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def without_secrets(text: str) -> str:
+    """Remove the user, password and query of every URL in a text."""
+    text = re.sub(r"(?<=://)[^\s/]*@", "", text)
+    # A password can hold an unescaped slash.
+    text = re.sub(r"(?<=://)[^\s/:]+:(?!\d+/)[^\s@]*@", "", text)
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"`)]*", r"\1", text)
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -44,6 +44,14 @@ class Gpu(NamedTuple):
     def compute_capability(self) -> str:
         return capability(self.arch)
 
+    @property
+    def by_example(self) -> Gpu:
+        """Itself if it has a name, or else a well-known GPU of its capability."""
+        known = capabilities().get(self.arch)
+        if self == of_arch(self.arch) and known and known.examples:
+            return Gpu(known.examples[0], self.arch)
+        return self
+
     def __str__(self) -> str:
         return f"{self.name} ({self.compute_capability})"
 

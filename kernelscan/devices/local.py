@@ -19,14 +19,13 @@ class NoLocalGpuError(UsageError):
     pass
 
 
-def resolve_devices(names: Iterable[str], driver: str | None) -> list[Device]:
-    parsed = drivers.parse_driver(driver) if driver is not None else None
+def resolve_devices(names: Iterable[str], driver: drivers.Driver | None) -> list[Device]:
     devices = []
     for name in names:
         if name.strip().lower() == LOCAL:
-            devices += [found._replace(driver=parsed or found.driver) for found in detect()]
+            devices += [found._replace(driver=driver or found.driver) for found in detect()]
         else:
-            devices.append(Device.of(parse_gpu(name), parsed))
+            devices.append(Device.of(parse_gpu(name), driver))
     return devices
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -159,3 +160,7 @@ def dotted(version: Iterable[int]) -> str:
 def parse_version(text: str) -> Version:
     major, minor = text.split(".")
     return int(major), int(minor)
+
+
+def canonical_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()

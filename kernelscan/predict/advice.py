@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from kernelscan.devices import tables
 from kernelscan.inventory.model import dotted
-from kernelscan.inventory.targets import PTX, Target, capability
+from kernelscan.inventory.targets import PTX, SASS, Target, capability
 
 NO_KERNEL_IMAGE = "no kernel image is available for execution on the device"
 UNSUPPORTED_TOOLCHAIN = "the provided PTX was compiled with an unsupported toolchain."
@@ -31,10 +33,22 @@ def other_build(arch: int) -> str:
     )
 
 
-def add_target(target: Target) -> str:
-    torch = capability(target.arch) + target.suffix + ("+PTX" if target.kind == PTX else "")
-    cmake = f"{target.number}-{'virtual' if target.kind == PTX else 'real'}"
+def add_sass(arch: int) -> str:
+    return add_targets([Target(SASS, arch)])
+
+
+def add_targets(targets: Sequence[Target]) -> str:
+    torch = {capability(t.arch) + t.suffix: "" for t in targets}
+    torch |= {capability(t.arch) + t.suffix: "+PTX" for t in targets if t.kind == PTX}
+    torch_list = ";".join(name + ptx for name, ptx in torch.items())
+    cmake_list = ";".join(f"{t.number}-{'virtual' if t.kind == PTX else 'real'}" for t in targets)
+    archs = [tables.current_number(target.arch) for target in targets]
+    # The oldest and the newest target can each constrain the toolkit.
+    newest = max(archs, key=lambda arch: tables.first_toolkit(arch) or (99, 0))
+    needs = [toolkit_for(newest)]
+    if tables.dropping_toolkit(min(archs)):
+        needs.append(toolkit_for(min(archs)))
     return (
-        f'add "{torch}" to TORCH_CUDA_ARCH_LIST or "{cmake}" to CMAKE_CUDA_ARCHITECTURES; '
-        f"this needs {toolkit_for(target.arch)}."
+        f'add "{torch_list}" to TORCH_CUDA_ARCH_LIST or "{cmake_list}" to '
+        f"CMAKE_CUDA_ARCHITECTURES; this needs {', and '.join(dict.fromkeys(needs))}."
     )

@@ -138,7 +138,7 @@ def _summary(
     if assessment.outcome.runs:
         parts = []
         if assessment.outcome is not Outcome.NATIVE:
-            parts.append(f"stalls up to {wording.duration(cost.seconds[1])}")
+            parts.append(f"up to {wording.duration(cost.seconds[1])} on first use")
         if Rule.CACHE_OVERFLOW in rules:
             parts.append("overflows the cache")
         if Rule.SPECIALIZED_CODE in rules:

@@ -11,7 +11,7 @@ from kernelscan import wording
 from kernelscan.devices import drivers
 from kernelscan.devices.device import Device
 from kernelscan.inventory.model import Library, dotted
-from kernelscan.inventory.targets import PTX, SASS, UNKNOWN, Target
+from kernelscan.inventory.targets import PTX, UNKNOWN, Target
 from kernelscan.predict import advice, kernel_names, stall
 from kernelscan.predict.loading import Cause
 from kernelscan.predict.rollup import Judged, LibraryResult, Role, core_runs, count
@@ -54,7 +54,7 @@ def _explain_gap(
     which = wording.share(count(items), result.modules)
     decision = max((item.decision for item in items), key=lambda d: d.needs or (0, 0))
     needs = drivers.requirement(decision.needs) if decision.needs else ""
-    add_sass = advice.add_target(Target(SASS, gpu.arch))
+    add_sass = advice.add_sass(gpu.arch)
     if decision.cause is Cause.TOOLKIT:
         return (
             Rule.DRIVER_TOO_OLD,
@@ -93,7 +93,7 @@ def _explain_gap(
             f"{device.jit.forced_by}=1 hides all SASS, and there is no PTX for {gpu} in {which}.",
             advice.NO_KERNEL_IMAGE,
             f"unset {device.jit.forced_by}.",
-            advice.add_target(Target(PTX, gpu.arch)),
+            advice.add_targets([Target(PTX, gpu.arch)]),
         )
     targets = sorted({t for item in items for t in item.group.targets}, key=lambda t: t.order)
     if decision.cause is Cause.UNKNOWN_KIND:
@@ -135,19 +135,20 @@ def stall_findings(result: LibraryResult, device: Device) -> Iterator[Finding]:
         verb = "compiles" if outcome is Outcome.JIT else "recompiles"
         kind = "PTX" if outcome is Outcome.JIT else "SASS"
         forced = f" ({device.jit.forced_by}=1 forces it)" if device.jit.forced_by else ""
+        seconds = f"{wording.duration_range(cost.seconds)} if all are used"
+        if count(items) > 1 and cost.seconds[1] >= 1:
+            seconds += f" ({wording.duration_range(cost.largest_module_seconds)} for the largest)"
         yield Finding(
             rule,
             "warning",
             result.library.path,
             f"the driver {verb} {amount} of {wording.listed(sources)} {kind} for {gpu} in "
             f"{wording.share(count(items), result.modules)}{forced}: "
-            f"{wording.duration_range(cost.seconds)} if all are used, "
-            f"{wording.duration_range(cost.largest_module_seconds)} for the largest, and "
-            f"{wording.size(cost.cache_bytes)} of cache. There is no error, only a pause, and it "
-            "comes back in every container with an empty cache.",
-            "keep CUDA_CACHE_PATH on a persistent volume, or use a build that includes "
+            f"{seconds}, and {wording.size(cost.cache_bytes)} of cache.",
+            "expect no error but a pause, again in every container with an empty cache. Keep "
+            "CUDA_CACHE_PATH on a persistent volume, or use a build that includes "
             f"{gpu.compute_capability}.",
-            advice.add_target(Target(SASS, gpu.arch)),
+            advice.add_sass(gpu.arch),
             outcome=outcome,
             modules=count(items),
             stall_seconds=cost.seconds,
@@ -181,7 +182,7 @@ def inference_findings(
                 "warning",
                 message=f"{message} But {doubt}, so that choice may be wrong.",
                 installer_advice=f"test on this GPU; if it fails, {advice.other_build(gpu.arch)}",
-                maintainer_advice=advice.add_target(Target(SASS, gpu.arch)),
+                maintainer_advice=advice.add_sass(gpu.arch),
                 error=advice.NO_KERNEL_IMAGE,
                 modules=count(items),
                 kernels=_kernels(items, most_kernels),

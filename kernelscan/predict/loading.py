@@ -153,6 +153,6 @@ def _relink(inputs: Sequence[ModuleGroup], device: Device) -> Decision:
         return Decision(Outcome.FAILS, Cause.NO_IMAGE)
     if failed:
         return failed[0]
-    worst = max(decisions, key=lambda decision: decision.outcome.rank)
+    worst = max(decisions, key=lambda decision: decision.outcome.badness)
     total = sum(d.stall_bytes for d in decisions if d.outcome is worst.outcome)
     return worst._replace(stall_bytes=total, largest_bytes=total, relinked=True)

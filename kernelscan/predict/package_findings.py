@@ -13,7 +13,6 @@ from kernelscan.devices.device import (
     Device,
 )
 from kernelscan.inventory.model import Compiler, Inventory, dotted
-from kernelscan.inventory.targets import SASS, Target
 from kernelscan.predict import advice
 from kernelscan.predict.compilers import Fit, ToolChoice
 from kernelscan.predict.stall import Stall
@@ -105,7 +104,7 @@ def cache_overflow(cost: Stall, device: Device) -> Iterator[Finding]:
         f"the compiled code (up to {wording.size(cost.cache_bytes)}) {problem}, so the stall "
         "can return on every run.",
         f"{fix}." if limit else f"unset CUDA_CACHE_DISABLE and {fix}.",
-        advice.add_target(Target(SASS, device.gpu.arch)),
+        advice.add_sass(device.gpu.arch),
     )
 
 
@@ -129,7 +128,8 @@ def compiler_findings(tool: ToolChoice, device: Device, outcome: Outcome) -> Ite
             Rule.COMPILER_TOO_OLD if too_old else Rule.COMPILER_TOO_NEW,
             "error" if effect else "warning",
             compiler.path,
-            f"the bundled {_named(compiler)} cannot compile for {gpu}, which needs {needed}.{caveat}",
+            f"the bundled {_named(compiler)} cannot compile for {gpu}, "
+            f"which needs {needed}.{caveat}",
             f"use a release that bundles {needed}, or point the package at such a "
             f"{compiler.tool} if it has a setting for that.",
             f"bundle {compiler.tool} from {needed}.",

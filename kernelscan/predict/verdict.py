@@ -29,12 +29,13 @@ class Outcome(_Named):
     NO_CUDA_CODE = "no-cuda-code"
 
     @property
-    def rank(self) -> int:
-        return list(Outcome).index(self)
+    def badness(self) -> int:
+        """To someone with a GPU, no CUDA code is as bad as code that fails."""
+        return list(Outcome).index(Outcome.FAILS if self is Outcome.NO_CUDA_CODE else self)
 
     @property
     def runs(self) -> bool:
-        return self.rank <= Outcome.JIT.rank
+        return self.badness <= Outcome.JIT.badness
 
 
 class Rule(_Named):

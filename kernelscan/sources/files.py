@@ -33,12 +33,14 @@ class Walker:
     def __post_init__(self) -> None:
         self._seen: set[tuple[int, int] | str] = set()
 
-    def walk(self, root: str) -> Iterator[FoundFile]:
+    def walk(self, root: str, leave_out: tuple[str, ...] = ()) -> Iterator[FoundFile]:
         waiting = [(root, "")]
         # Links come last, so that a file is reported under its real name.
         links: list[tuple[str, str]] = []
         while waiting or links:
             path, name = (waiting or links).pop()
+            if name in leave_out:
+                continue
             try:
                 yield from self._visit(path, name, waiting, links)
             except OSError as error:

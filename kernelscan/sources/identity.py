@@ -45,10 +45,6 @@ def _field(text: str, name: str) -> str | None:
     return match[1] if match else None
 
 
-def canonical_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
 def assemble(identity: Identity, source: str, files: Iterable[FileFacts]) -> Inventory:
     ordered = sorted(files, key=lambda facts: facts.path)
     return Inventory(

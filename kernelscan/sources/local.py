@@ -13,7 +13,7 @@ from kernelscan.formats import sniff
 from kernelscan.formats.reader import read_file
 from kernelscan.formats.sniff import Format
 from kernelscan.formats.window import MappedWindow, StreamWindow, Window
-from kernelscan.sources.blob import FileBlob
+from kernelscan.sources.blob import Blob, FileBlob
 from kernelscan.sources.files import Walker, read_binary
 from kernelscan.sources.identity import Identity, assemble
 from kernelscan.sources.wheel import Scanned, is_package, read_zip
@@ -30,7 +30,9 @@ def read_path(path: str, options: ScanOptions) -> Iterator[Scanned]:
                 yield from _read_folder(path, options)
             elif stat.S_ISREG(mode):
                 with open(path, "rb") as file:
-                    yield from _read_open(file, path, options, mappable=True)
+                    blob = FileBlob(file)
+                    mapped = MappedWindow(file.fileno(), blob.size)
+                    yield from read_blob(blob, os.path.basename(path), path, options, mapped)
             else:
                 raise ReadError("not a regular file or a folder")
     except ReadError as error:
@@ -41,14 +43,12 @@ def read_stream(file: IO[bytes], source: str, options: ScanOptions) -> Iterator[
     with reading(source):
         # A zip's directory is at its end, so a pipe has to be held in memory.
         seekable = file if file.seekable() else io.BytesIO(file.read())
-        yield from _read_open(seekable, source, options, mappable=False)
+        yield from read_blob(FileBlob(seekable), os.path.basename(source), source, options)
 
 
-def _read_open(
-    file: IO[bytes], source: str, options: ScanOptions, *, mappable: bool
+def read_blob(
+    blob: Blob, name: str, source: str, options: ScanOptions, mapped: Window | None = None
 ) -> Iterator[Scanned]:
-    blob = FileBlob(file)
-    name = os.path.basename(source)
     head = blob.read_at(0, sniff.HEAD_BYTES)
     file_format = sniff.identify(head, name)
     if file_format is None:
@@ -56,11 +56,7 @@ def _read_open(
     if file_format is Format.ZIP:
         yield from read_zip(ZipArchive(blob), name, source, options)
         return
-    window: Window = (
-        MappedWindow(file.fileno(), blob.size)
-        if mappable
-        else StreamWindow(lambda: blob.chunks(0, blob.size), blob.size)
-    )
+    window = mapped or StreamWindow(lambda: blob.chunks(0, blob.size), blob.size)
     facts = read_file(window, file_format, name, options.name_kernels)
     yield assemble(Identity(name), source, [facts])
 

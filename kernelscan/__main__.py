@@ -1,0 +1,3 @@
+from kernelscan.cli.main import main
+
+main(prog_name="kernelscan")

@@ -1,0 +1,102 @@
+"""The options that the commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from kernelscan.gate.settings import FAIL_ON
+from kernelscan.render import FORMATS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Flags = dict[str, Any]
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+# Defaults are None, so that a flag that was given can be told from one that was not.
+device = _together(
+    click.option(
+        "--gpu",
+        "gpus",
+        multiple=True,
+        metavar="GPU",
+        help="A name (RTX 5090), a capability (12.0, sm_120) or 'local'. Repeatable.",
+    ),
+    click.option(
+        "--driver",
+        metavar="VERSION",
+        help="570.133.20, R580 or cuda12.8. Default: a current driver.",
+    ),
+    click.option(
+        "--strict/--no-strict",
+        default=None,
+        help="Infer nothing: every module without an image is a failure.",
+    ),
+)
+outcome = _together(
+    click.option(
+        "--fail-on",
+        type=click.Choice(FAIL_ON, case_sensitive=False),
+        help="Fail on this outcome or a worse one. Default: partial.",
+    ),
+    click.option(
+        "--max-stall", type=float, metavar="SECONDS", help="Fail if a stall can take longer."
+    ),
+)
+targets = _together(
+    click.option(
+        "--require",
+        multiple=True,
+        metavar="LIST",
+        help="Targets that every module must hold, as given to PyTorch, CMake or nvcc.",
+    ),
+    click.option("--exact/--no-exact", default=None, help="Also fail on other targets."),
+    click.option("--forbid-ptx/--allow-ptx", default=None, help="Fail if there is any PTX."),
+    click.option(
+        "--baseline",
+        multiple=True,
+        metavar="OLD",
+        help="Fail on a regression from this input or saved JSON report.",
+    ),
+)
+config = _together(
+    click.option("--config", metavar="FILE", help="Read [tool.kernelscan] from this file."),
+    click.option("--no-config", is_flag=True, help="Do not look for a pyproject.toml."),
+)
+remote = _together(
+    click.option("--platform", metavar="TAG", help="Choose wheels for this, such as win_amd64."),
+    click.option("--python-version", metavar="X.Y", help="Choose wheels for this Python."),
+    click.option("-i", "--index-url", metavar="URL", help="Default: as pip is set up."),
+    click.option("--extra-index-url", multiple=True, metavar="URL", help="Search here too."),
+    click.option("--no-cache", is_flag=True, help="Neither read nor write cached inventories."),
+)
+output = _together(
+    click.option(
+        "--format",
+        "output_format",
+        type=click.Choice(FORMATS, case_sensitive=False),
+        default="text",
+    ),
+    click.option("-o", "--output", metavar="FILE", help="Write the report to a file."),
+    click.option(
+        "--also", multiple=True, metavar="FORMAT=FILE", help="Write another report as well."
+    ),
+    click.option("-v", "--verbose", is_flag=True, help="Show groups of modules and every note."),
+    click.option("--kernels", is_flag=True, help="Name every kernel that cannot run."),
+    click.option(
+        "-j",
+        "--jobs",
+        type=click.IntRange(1, 64),
+        help="Threads. Default: one for each core, up to 4.",
+    ),
+)

@@ -1,0 +1,1 @@
+"""Policies: what a package must satisfy, and whether it does."""

@@ -1,0 +1,161 @@
+"""Check the targets that a package holds against those that were asked for."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from kernelscan import wording
+from kernelscan.inventory.model import Inventory, Library, ModuleGroup, bytes_per_target
+from kernelscan.inventory.targets import LTO, PTX, SASS, Target
+from kernelscan.predict import advice, structure
+from kernelscan.predict.verdict import Finding, Rule
+
+
+def missing_targets(
+    inventory: Inventory, required: Sequence[Target], strict: bool
+) -> Iterator[Finding]:
+    units = structure.units(inventory)
+    own = [unit for unit in units if not structure.is_vendored(unit[0])] or units
+    has_general_code = not all(structure.is_optional(lib) for unit in own for lib in unit)
+    if not units:
+        yield _missing(None, "no precompiled kernels, so it lacks", required)
+    for unit in units:
+        lacking = {
+            library.path: _lacking(
+                library, required, _held_to_it(library, strict, has_general_code)
+            )
+            for library in unit
+        }
+        # A process loads one of several builds, so one that has the target will do.
+        in_no_build = [t for t in required if all(t in gaps for gaps in lacking.values())]
+        for library in unit:
+            total = sum(group.count for group in library.judged_groups)
+            by_count: dict[tuple[int, bool], list[Target]] = defaultdict(list)
+            for target, count in lacking[library.path].items():
+                by_count[count, strict or target in in_no_build].append(target)
+            for (count, fatal), targets in by_count.items():
+                which = wording.share(count, total)
+                if fatal:
+                    yield _missing(library.path, f"{which} {_lack(count)}", targets, count)
+                else:
+                    message = f"lacks {wording.listed(targets)}, which another build of it has."
+                    yield Finding(Rule.MISSING_TARGET, "warning", library.path, message)
+            yield from _exempt(library, required, _held_to_it(library, strict, has_general_code))
+
+
+def _held_to_it(library: Library, strict: bool, has_general_code: bool) -> list[ModuleGroup]:
+    groups = library.judged_groups
+    if strict:
+        return groups
+    groups = [group for group in groups if not structure.is_link_time_code(group)] or groups
+    if has_general_code and structure.is_optional(library):
+        return []
+    return [group for group in groups if not structure.is_specialised(group)] or groups
+
+
+def _lacking(
+    library: Library, required: Sequence[Target], groups: Sequence[ModuleGroup]
+) -> dict[Target, int]:
+    """For each target that falls short, the number of modules without it."""
+    # A file per kernel and target is how loose cubins are shipped; there the set must have it.
+    file_per_target = library.kind == "loose" and all(len(g.images) == 1 for g in groups)
+    lacking = {}
+    for target in required:
+        without = [group for group in groups if not _holds(group, library, target)]
+        if without and not (file_per_target and len(without) < len(groups)):
+            lacking[target] = sum(group.count for group in without)
+    return lacking
+
+
+def _holds(group: ModuleGroup, library: Library, target: Target) -> bool:
+    if any(
+        _satisfies(image.target, target) and not (image.empty and image.target.kind == PTX)
+        for image in group.images
+    ):
+        return True
+    inputs = library.relocatable if group.device_linked else ()
+    return bool(inputs) and all(
+        any(_satisfies(held, target) for held in member.targets) for member in inputs
+    )
+
+
+def _satisfies(held: Target, required: Target) -> bool:
+    # sm_100f runs on every GPU that sm_100 does.
+    return held == required or (
+        held.kind == SASS and held == required._replace(suffix="f") and not required.suffix
+    )
+
+
+def _lack(count: int) -> str:
+    return "lacks" if count == 1 else "lack"
+
+
+def _missing(path: str | None, subject: str, targets: Sequence[Target], count: int = 0) -> Finding:
+    buildable = [target for target in targets if target.kind != LTO]
+    return Finding(
+        Rule.MISSING_TARGET,
+        "error",
+        path,
+        f"{subject} the required {wording.listed(targets, 16)}.",
+        maintainer_advice=advice.add_targets(buildable) if buildable else "build with -dlto.",
+        modules=count,
+    )
+
+
+def _exempt(
+    library: Library, required: Sequence[Target], held: Sequence[ModuleGroup]
+) -> Iterator[Finding]:
+    exempt = [
+        group
+        for group in library.judged_groups
+        if group not in held and not all(_holds(group, library, target) for target in required)
+    ]
+    if exempt:
+        targets = sorted({t for group in exempt for t in group.targets}, key=lambda t: t.order)
+        count = sum(group.count for group in exempt)
+        # An `a` or `f` is deliberate. A single plain target may be an oversight.
+        deliberate = all(target.suffix or target.kind == LTO for target in targets)
+        yield Finding(
+            Rule.SPECIALIZED_CODE,
+            "note" if deliberate else "warning",
+            library.path,
+            f"{wording.counted(count, 'specialised module')} ({wording.listed(targets)}) not held "
+            "to the required targets; --strict includes them.",
+            modules=count,
+            inferred=True,
+        )
+
+
+def unexpected_targets(inventory: Inventory, required: Sequence[Target]) -> Iterator[Finding]:
+    for library, sizes in _target_sizes(inventory):
+        extra = {t: n for t, n in sizes.items() if not any(_satisfies(t, r) for r in required)}
+        if extra:
+            yield _unwanted(
+                Rule.UNEXPECTED_TARGET, library, "targets that were not asked for", extra
+            )
+
+
+def forbidden_ptx(inventory: Inventory) -> Iterator[Finding]:
+    for library, sizes in _target_sizes(inventory):
+        if ptx := {target: size for target, size in sizes.items() if target.kind == PTX}:
+            yield _unwanted(Rule.PTX_FORBIDDEN, library, "PTX, which is forbidden", ptx)
+
+
+def _target_sizes(inventory: Inventory) -> Iterator[tuple[Library, dict[Target, int]]]:
+    for unit in structure.units(inventory):
+        for library in unit:
+            sizes = bytes_per_target([*library.judged_groups, *library.relocatable])
+            yield library, {Target.parse(name): size for name, size in sizes.items()}
+
+
+def _unwanted(rule: Rule, library: Library, what: str, sizes: dict[Target, int]) -> Finding:
+    costs = wording.listed((f"{target} ({wording.size(n)})" for target, n in sizes.items()), 16)
+    return Finding(
+        rule,
+        "error",
+        library.path,
+        f"holds {what}: {costs}.",
+        maintainer_advice="remove them from the build's list of architectures, which saves "
+        f"{wording.size(sum(sizes.values()))} once installed.",
+    )

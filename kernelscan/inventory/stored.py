@@ -1,0 +1,170 @@
+"""An inventory as JSON, for reports, baselines and the cache.
+
+It holds facts and no verdicts, so a baseline is judged by the rules of the release that reads it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, get_args
+
+from kernelscan.errors import ReadError
+from kernelscan.inventory.model import (
+    Compiler,
+    Image,
+    ImageBytes,
+    Inventory,
+    Library,
+    LibraryKind,
+    ModuleGroup,
+    Version,
+    bytes_per_target,
+    dotted,
+    parse_version,
+)
+from kernelscan.inventory.targets import Target
+
+Json = dict[str, Any]
+Value = TypeVar("Value")
+
+_IMAGE_FLAGS = ("zstd", "concatenated", "fast_path", "empty")
+
+
+def dump(inventory: Inventory) -> Json:
+    return {
+        "name": inventory.name,
+        "version": inventory.version,
+        "source": inventory.source,
+        "tag": inventory.tag,
+        "libraries": [_dump_library(library) for library in inventory.libraries],
+        "compilers": [
+            {"path": c.path, "tool": c.tool, "version": _dump_version(c.version), "bytes": c.size}
+            for c in inventory.compilers
+        ],
+        "nvrtc_users": list(inventory.nvrtc_users),
+        "amd_libraries": list(inventory.amd_libraries),
+    }
+
+
+def _dump_library(library: Library) -> Json:
+    return {
+        "path": library.path,
+        "kind": library.kind,
+        "toolkit": _dump_version(library.toolkit),
+        "modules": library.modules,
+        "targets": library.targets,
+        "relocatable_targets": library.relocatable_targets,
+        "target_bytes": bytes_per_target(library.groups + library.relocatable),
+        "groups": [_dump_group(group) for group in library.groups],
+        "relocatable_groups": [_dump_group(group) for group in library.relocatable],
+    }
+
+
+def _dump_group(group: ModuleGroup) -> Json:
+    return {
+        "modules": group.count,
+        "has_kernels": group.has_kernels,
+        "registered": group.registered,
+        "device_linked": group.device_linked,
+        "images": [
+            {
+                "target": str(image.target),
+                "bytes": size.inflated,
+                "stored_bytes": size.stored,
+                "largest_bytes": size.largest,
+                **({"ptx_isa": dotted(image.ptx_isa)} if image.ptx_isa else {}),
+                **{flag: True for flag in _IMAGE_FLAGS if getattr(image, flag)},
+            }
+            for image, size in zip(group.images, group.sizes, strict=True)
+        ],
+        "kernels": list(group.kernels),
+    }
+
+
+def _dump_version(version: Version | None) -> str | None:
+    return dotted(version) if version else None
+
+
+@contextmanager
+def malformed_as_error() -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise ReadError(f"not a kernelscan report: {error} is missing") from None
+    except (TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise ReadError(f"not a kernelscan report: {error}") from None
+
+
+def load(data: Any) -> Inventory:
+    with malformed_as_error():
+        return Inventory(
+            name=_typed(data["name"], str),
+            version=_optional_text(data["version"]),
+            source=_typed(data["source"], str),
+            tag=_optional_text(data["tag"]),
+            libraries=tuple(map(_load_library, data["libraries"])),
+            compilers=tuple(map(_load_compiler, data["compilers"])),
+            nvrtc_users=_texts(data["nvrtc_users"]),
+            amd_libraries=_texts(data["amd_libraries"]),
+        )
+
+
+def _load_library(data: Any) -> Library:
+    if data["kind"] not in get_args(LibraryKind):
+        raise ValueError(f"unknown kind of library {data['kind']!r}")
+    return Library(
+        _typed(data["path"], str),
+        data["kind"],
+        tuple(map(_load_group, data["groups"])),
+        tuple(map(_load_group, data["relocatable_groups"])),
+        _load_version(data["toolkit"]),
+    )
+
+
+def _load_compiler(data: Any) -> Compiler:
+    path, size = _typed(data["path"], str), _typed(data["bytes"], int)
+    return Compiler(path, data["tool"], _load_version(data["version"]), size)
+
+
+def _load_group(data: Any) -> ModuleGroup:
+    images = data["images"]
+    if not images or data["modules"] < 1:
+        raise ValueError("a group without modules or images")
+    return ModuleGroup(
+        images=tuple(
+            Image(
+                Target.parse(image["target"]),
+                _load_version(image.get("ptx_isa")),
+                *(bool(image.get(flag)) for flag in _IMAGE_FLAGS),
+            )
+            for image in images
+        ),
+        sizes=tuple(
+            ImageBytes(*(_typed(image[k], int) for k in ("bytes", "stored_bytes", "largest_bytes")))
+            for image in images
+        ),
+        count=_typed(data["modules"], int),
+        has_kernels=_typed(data["has_kernels"], bool),
+        registered=_typed(data["registered"], bool),
+        device_linked=_typed(data["device_linked"], bool),
+        kernels=_texts(data["kernels"]),
+    )
+
+
+def _load_version(text: Any) -> Version | None:
+    return None if text is None else parse_version(text)
+
+
+def _typed(value: Any, kind: type[Value]) -> Value:
+    if not isinstance(value, kind):
+        raise TypeError(f"expected {kind.__name__}, found {type(value).__name__}")
+    return value
+
+
+def _optional_text(value: Any) -> str | None:
+    return None if value is None else _typed(value, str)
+
+
+def _texts(values: Any) -> tuple[str, ...]:
+    return tuple(_typed(value, str) for value in values)

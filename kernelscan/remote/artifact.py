@@ -1,0 +1,46 @@
+"""A file that an index, a lock file or the user points to."""
+
+from __future__ import annotations
+
+import posixpath
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.request import url2pathname
+
+from kernelscan.wording import without_secrets
+
+
+class Artifact(NamedTuple):
+    url: str
+    sha256: str | None = None
+
+    @classmethod
+    def at(cls, location: str, folder: str = "") -> Artifact:
+        """From a URL, which may end in #sha256=..., or from a path."""
+        url, _, fragment = as_url(location, folder).partition("#")
+        return cls(url, next(iter(parse_qs(fragment).get("sha256", ())), None))
+
+    @property
+    def file_name(self) -> str:
+        return unquote(posixpath.basename(self.shown))
+
+    @property
+    def shown(self) -> str:
+        return without_secrets(self.url)
+
+
+class Unjudged(NamedTuple):
+    """Something that would be installed, and has no wheel to scan."""
+
+    name: str
+    reason: str = "it is distributed only as source"
+
+
+def as_url(location: str, folder: str = "") -> str:
+    is_url = "://" in location or location.startswith("file:")
+    return location if is_url else Path(folder, location).expanduser().absolute().as_uri()
+
+
+def local_path(url: str) -> str | None:
+    return url2pathname(urlsplit(url).path) if url.startswith("file:") else None

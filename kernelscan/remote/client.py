@@ -1,0 +1,117 @@
+"""Everything that the command line asks of the network."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+
+from kernelscan.errors import ReadError, reading
+from kernelscan.remote import lock_files, resolver
+from kernelscan.remote.artifact import Artifact, Unjudged
+from kernelscan.remote.fetch import Fetcher
+from kernelscan.remote.http import Http
+from kernelscan.remote.index import Index, Release, parse_requirement
+from kernelscan.remote.pip_settings import PipSettings, load_pip_settings
+from kernelscan.remote.platforms import Platform
+from kernelscan.remote.requirements_file import Wanted
+from kernelscan.sources.wheel import Scanned
+from kernelscan.sources.work import ScanOptions, largest_first
+from kernelscan.wording import without_secrets
+
+# Stands for a size that is unknown but worth a thread.
+_ANY_WHEEL = 1 << 30
+
+
+class Installation(NamedTuple):
+    scanned: list[Scanned]
+    unjudged: list[Unjudged]
+
+
+class Client:
+    def __init__(
+        self,
+        options: ScanOptions,
+        *,
+        platform: str | None,
+        python_version: str | None,
+        index_url: str | None,
+        extra_index_urls: Sequence[str],
+        use_cache: bool,
+    ) -> None:
+        self._options = options
+        self._platform = Platform.parse(platform, python_version)
+        self._index_url = index_url
+        self._use_cache = use_cache
+        self._connect(load_pip_settings().with_indexes(index_url, extra_index_urls))
+
+    def _connect(self, settings: PipSettings) -> None:
+        self._settings = settings
+        http = Http(settings)
+        self._index = Index(http, settings, self._platform)
+        self._fetcher = Fetcher(http, self._options, self._use_cache)
+        # Lock files leave out the credentials that an index's URL has.
+        for url in (*settings.indexes, *settings.find_links):
+            http.remember_credentials(url)
+
+    def read_url(self, url: str) -> list[Scanned]:
+        return self._read(Artifact.at(url))
+
+    def read_requirement(self, text: str) -> list[Scanned]:
+        try:
+            return self._read(parse_requirement(text))
+        except ReadError as error:
+            return [error]
+
+    def releases(self, text: str) -> list[Release]:
+        """Newest first, without yanked releases and pre-releases."""
+        with reading(without_secrets(text)):
+            found = self._index.releases(parse_requirement(text))
+            if final := [r for r in found if not r.yanked and not r.version.is_prerelease]:
+                return final
+            raise ReadError("every matching release is yanked or a pre-release")
+
+    def read_release(self, release: Release) -> list[Scanned]:
+        return self._read(release.wheel)
+
+    def read_installation(self, inputs: Sequence[str], files: Sequence[str]) -> Installation:
+        """Everything that installing these requirements, wheels and files would bring."""
+        wanted = Wanted(self._platform)
+        items: list[Artifact | Requirement | Unjudged] = []
+        for text in inputs:
+            wanted.add(text)
+        for path in files:
+            if lock_files.is_lock_file(path):
+                items += lock_files.read_lock(path, self._platform)
+            else:
+                wanted.read(path)
+        self._connect(self._settings_for(wanted))
+        pins, source_only = resolver.resolve(wanted, self._settings)
+        items += [*pins, *wanted.unjudged, *source_only]
+        wheels = [item for item in dict.fromkeys(items) if not isinstance(item, Unjudged)]
+        found = largest_first(wheels, lambda _: _ANY_WHEEL, self._read, self._options.jobs)
+        return Installation(
+            [scanned for results in found for scanned in results],
+            [item for item in items if isinstance(item, Unjudged)],
+        )
+
+    def _settings_for(self, wanted: Wanted) -> PipSettings:
+        index_url = self._index_url or wanted.index_url
+        settings = self._settings.with_indexes(index_url, wanted.extra_index_urls)
+        return replace(
+            settings,
+            find_links=(*settings.find_links, *wanted.find_links),
+            trusted_hosts=(*settings.trusted_hosts, *wanted.trusted_hosts),
+            no_index=settings.no_index or wanted.no_index,
+        )
+
+    def _read(self, item: Artifact | Requirement) -> list[Scanned]:
+        if isinstance(item, Artifact):
+            return self._fetcher.read(item)
+        try:
+            with reading(without_secrets(str(item))):
+                return self._fetcher.read(self._index.best(item))
+        except ReadError as error:
+            return [error]

@@ -1,0 +1,104 @@
+"""Scan a remote file as it streams by. Nothing of it is written to disk."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+
+from kernelscan.errors import ReadError, reading
+from kernelscan.formats.window import Chunks
+from kernelscan.inventory.model import Inventory
+from kernelscan.remote import cache
+from kernelscan.remote.artifact import Artifact, local_path
+from kernelscan.remote.http import Http, origin
+from kernelscan.remote.http_blob import HttpBlob
+from kernelscan.sources.blob import Blob, StreamBlob
+from kernelscan.sources.identity import from_file_name
+from kernelscan.sources.local import read_blob, read_path
+from kernelscan.sources.wheel import Scanned, open_zip, read_zip
+from kernelscan.sources.work import ScanOptions
+
+
+class Fetcher:
+    def __init__(self, http: Http, options: ScanOptions, use_cache: bool) -> None:
+        self._http = http
+        self._options = options
+        # A cached inventory has only a sample of the kernel names.
+        self._use_cache = use_cache and options.name_kernels is None
+
+    def read(self, artifact: Artifact) -> list[Scanned]:
+        if path := local_path(artifact.url):
+            return list(read_path(path, self._options))
+        try:
+            with reading(artifact.shown):
+                return self._read_remote(artifact)
+        except ReadError as error:
+            return [error]
+
+    def _read_remote(self, artifact: Artifact) -> list[Scanned]:
+        # A hash that we could not verify is trusted only for the server that claimed it.
+        server = f"{origin(artifact.url)}"
+        sha256 = artifact.sha256.lower() if artifact.sha256 else None
+        if sha256 and (
+            hit := self._cached(artifact, sha256) or self._cached(artifact, server + sha256)
+        ):
+            return [hit]
+        size = self._http.ranged_size(artifact.url)
+        if size is None:
+            blob, actual = self._whole(artifact)
+            return self._scan(artifact, blob, lambda _: actual, server)
+        ranged = HttpBlob(self._http, artifact.url, size)
+        try:
+            return self._scan(artifact, ranged, ranged.sha256, server)
+        finally:
+            ranged.close()
+
+    def _scan(
+        self, artifact: Artifact, blob: Blob, hash_of: Callable[[int], str | None], server: str
+    ) -> list[Scanned]:
+        name, source = artifact.file_name, artifact.shown
+        if not name.lower().endswith(".whl"):
+            found = list(read_blob(blob, name, source, self._options))
+            _verify(artifact, hash_of(blob.size) if artifact.sha256 else None)
+            return found
+        archive = open_zip(blob)
+        # Without a hash, the directory's names, sizes and CRCs identify the contents.
+        listing = [(info.filename, info.file_size, info.CRC) for info in archive.members]
+        key = server + (artifact.sha256.lower() if artifact.sha256 else ascii(listing))
+        if hit := self._cached(artifact, key):
+            return [hit]
+        found = list(read_zip(archive, name, source, self._options))
+        if artifact.sha256:
+            last_member = max((info.header_offset for info in archive.members), default=0)
+            key = _verify(artifact, hash_of(blob.size - last_member)) or key
+        if self._use_cache and len(found) == 1 and isinstance(found[0], Inventory):
+            cache.store(key, found[0])
+        return found
+
+    def _cached(self, artifact: Artifact, key: str) -> Inventory | None:
+        hit = cache.load(key) if self._use_cache else None
+        if hit is None:
+            return None
+        return replace(
+            hit, source=artifact.shown, tag=from_file_name(artifact.file_name).tag or hit.tag
+        )
+
+    def _whole(self, artifact: Artifact) -> tuple[Blob, str]:
+        """For a server without ranges: the file and its hash."""
+        hashes: list[str] = []
+
+        def chunks() -> Chunks:
+            digest = hashlib.sha256()
+            for piece in self._http.stream(artifact.url):
+                digest.update(piece)
+                yield piece
+            hashes.append(digest.hexdigest())
+
+        return StreamBlob(chunks), hashes[0]
+
+
+def _verify(artifact: Artifact, actual: str | None) -> str | None:
+    if actual and artifact.sha256 and actual != artifact.sha256.lower():
+        raise ReadError(f"its SHA-256 is {actual}, not the expected {artifact.sha256}")
+    return actual

@@ -1,0 +1,197 @@
+"""HTTP with time-outs, bounded retries and resuming. Errors never quote a credential."""
+
+from __future__ import annotations
+
+import re
+import time
+import warnings
+from collections.abc import Callable
+from typing import TypeVar
+from urllib.parse import unquote, urlsplit
+
+import requests
+import urllib3
+from requests.auth import HTTPBasicAuth
+
+from kernelscan import limits
+from kernelscan.errors import ReadError
+from kernelscan.formats.window import Chunks
+from kernelscan.remote.pip_settings import PipSettings
+from kernelscan.version import __version__
+
+Result = TypeVar("Result")
+Origin = tuple[str, str, int]
+
+_PIECE = 64 * limits.KIB
+_WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
+_FIRST_PAUSE = 0.1
+_LONGEST_PAUSE = 4
+_MOST_RESUMES = 100
+
+
+class NotFoundError(ReadError):
+    pass
+
+
+class _TransientError(ReadError):
+    pass
+
+
+class _RangeRefusedError(ReadError):
+    pass
+
+
+def origin(url: str) -> Origin:
+    try:
+        parts = urlsplit(url)
+        default_port = 443 if parts.scheme == "https" else 80
+        return parts.scheme, parts.hostname or "", parts.port or default_port
+    except ValueError:
+        raise ReadError("not a valid URL; escape special characters in its password") from None
+
+
+class Http:
+    def __init__(self, settings: PipSettings) -> None:
+        self._settings = settings
+        self._session = requests.Session()
+        self._session.headers["User-Agent"] = f"kernelscan/{__version__}"
+        self._credentials: dict[Origin, HTTPBasicAuth] = {}
+
+    def remember_credentials(self, url: str) -> None:
+        """They are sent to the URL's scheme, host and port, and nowhere else."""
+        place, parts = origin(url), urlsplit(url)
+        if parts.username:
+            user, password = unquote(parts.username), unquote(parts.password or "")
+            self._credentials[place] = HTTPBasicAuth(user.encode(), password.encode())
+
+    def page(self, url: str, accept: str) -> requests.Response:
+        return self._retrying(lambda: self._get(url, {"Accept": accept}, stream=False))
+
+    def ranged_size(self, url: str) -> int | None:
+        """The size of a file, or None if its server does not serve ranges."""
+        with self._retrying(lambda: self._get_range(url, 0, 1)) as response:
+            total = re.fullmatch(r"bytes 0-\d+/(\d+)", response.headers.get("Content-Range", ""))
+            return int(total[1]) if response.status_code == 206 and total else None
+
+    def stream(self, url: str, begin: int = 0, end: int | None = None) -> Chunks:
+        """A range, or with no `end` the whole file. A broken transfer resumes where it stopped."""
+        position = begin
+        failures = 0
+        for resumes in range(_MOST_RESUMES + 1):
+            before = position
+            try:
+                for piece in self._transfer(url, position, end):
+                    position += len(piece)
+                    yield piece
+                if end is None or position >= end:
+                    return
+                raise _TransientError("the server sent less than was asked for")
+            except _TransientError as error:
+                failures = 1 if position > before else failures + 1
+                self._pause_or_give_up(failures, error, force=resumes == _MOST_RESUMES)
+
+    def _transfer(self, url: str, begin: int, end: int | None) -> Chunks:
+        with self._get_range(url, begin, end) as response:
+            position = 0
+            if response.status_code == 206:
+                sent = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
+                if not sent or int(sent[1]) > begin:
+                    raise ReadError("the server sent another range than was asked for")
+                position = int(sent[1])
+            try:
+                # read1 hands over what arrived before a connection dropped.
+                while piece := response.raw.read1(_PIECE, decode_content=True):
+                    stop = None if end is None else max(end - position, 0)
+                    wanted = piece[max(begin - position, 0) : stop]
+                    position += len(piece)
+                    if wanted:
+                        yield wanted
+                    if end is not None and position >= end and response.status_code != 206:
+                        return
+            except (urllib3.exceptions.HTTPError, OSError) as error:
+                timed_out = isinstance(error, urllib3.exceptions.TimeoutError)
+                raise _TransientError(
+                    "timed out" if timed_out else "the connection broke"
+                ) from None
+
+    def _get_range(self, url: str, begin: int, end: int | None) -> requests.Response:
+        headers = {"Accept-Encoding": "identity"}
+        if begin or end is not None:
+            headers["Range"] = f"bytes={begin}-{'' if end is None else end - 1}"
+        try:
+            return self._get(url, headers, stream=True)
+        except _RangeRefusedError:
+            return self._get(url, {"Accept-Encoding": "identity"}, stream=True)
+
+    def _get(self, url: str, headers: dict[str, str], *, stream: bool) -> requests.Response:
+        settings = self._settings
+        _, host, port = place = origin(url)
+        parts = urlsplit(url)
+        self.remember_credentials(url)
+        trusted = host in settings.trusted_hosts or f"{host}:{port}" in settings.trusted_hosts
+        if trusted:
+            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+        try:
+            # requests drops the credentials when a redirect leaves this origin.
+            response = self._session.get(
+                parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
+                headers=headers,
+                auth=self._credentials.get(place),
+                stream=stream,
+                timeout=settings.timeout,
+                proxies=dict.fromkeys(("http", "https"), settings.proxy)
+                if settings.proxy
+                else None,
+                verify=False if trusted else settings.cert or True,
+                cert=settings.client_cert,
+            )
+        except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
+            raise _explained(error, host) from None
+        if not response.ok:
+            response.close()
+            raise _refusal(response.status_code, "Range" in headers)
+        return response
+
+    def _retrying(self, attempt: Callable[[], Result]) -> Result:
+        failures = 0
+        while True:
+            try:
+                return attempt()
+            except _TransientError as error:
+                failures += 1
+                self._pause_or_give_up(failures, error)
+
+    def _pause_or_give_up(self, failures: int, error: ReadError, *, force: bool = False) -> None:
+        if force or failures > self._settings.retries:
+            raise ReadError(f"{error.cause}; gave up after {failures - 1} retries") from None
+        time.sleep(min(_FIRST_PAUSE * 2 ** (failures - 1), _LONGEST_PAUSE))
+
+
+def _refusal(status: int, asked_for_range: bool) -> ReadError:
+    if status in (404, 410):
+        return NotFoundError(f"HTTP {status}: not found")
+    if status in (401, 403):
+        return ReadError(
+            f"HTTP {status}: access denied; check the credentials in the URL or .netrc"
+        )
+    if asked_for_range and status in (416, 501):
+        return _RangeRefusedError(f"HTTP {status}")
+    return (_TransientError if status in _WORTH_RETRYING else ReadError)(f"HTTP {status}")
+
+
+def _explained(error: Exception, host: str) -> ReadError:
+    """In our own words, because the library's messages quote the URL."""
+    problems = requests.exceptions
+    if isinstance(error, problems.SSLError):
+        return ReadError(
+            f"the TLS certificate of {host} was not accepted; see pip's 'cert' setting"
+        )
+    if isinstance(error, problems.ProxyError):
+        return _TransientError("cannot connect through the proxy")
+    if isinstance(error, problems.Timeout):
+        return _TransientError(f"{host} timed out")
+    if isinstance(error, problems.ConnectionError | problems.ChunkedEncodingError):
+        return _TransientError(f"the connection to {host} failed")
+    if isinstance(error, problems.TooManyRedirects):
+        return ReadError("too many redirects")
+    return ReadError(f"the request failed ({type(error).__name__})")

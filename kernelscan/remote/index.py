@@ -1,0 +1,120 @@
+"""Releases on package indexes and in find-links folders."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import pypi_simple
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+from pypi_simple import DistributionPackage, Link, ProjectPage
+
+from kernelscan.errors import ReadError, reading
+from kernelscan.remote.artifact import Artifact, as_url, local_path
+from kernelscan.remote.http import Http, NotFoundError
+from kernelscan.remote.pip_settings import PipSettings
+from kernelscan.remote.platforms import Platform
+from kernelscan.wording import listed, without_secrets
+
+
+class Release(NamedTuple):
+    version: Version
+    wheel: Artifact
+    yanked: bool
+
+
+def parse_requirement(text: str) -> Requirement:
+    try:
+        return Requirement(text)
+    except InvalidRequirement as error:
+        reason = str(error).splitlines()[0]
+        raise ReadError(f"not a valid requirement: {reason}", without_secrets(text)) from None
+
+
+class Index:
+    def __init__(self, http: Http, settings: PipSettings, platform: Platform) -> None:
+        self._http = http
+        self._settings = settings
+        self._platform = platform
+
+    def releases(self, requirement: Requirement) -> list[Release]:
+        """Those that match and have a wheel for the platform, newest first."""
+        files = list(self._files(canonicalize_name(requirement.name)))
+        if not files:
+            places = listed(map(without_secrets, self._settings.indexes)) or "the find-links"
+            raise ReadError(f"no such file, and project not found (404) on {places}")
+        matching = [
+            (version, file)
+            for file in files
+            if (version := _version(file)) and requirement.specifier.contains(version, True)
+        ]
+        if not matching:
+            versions = sorted({v for file in files if (v := _version(file))}, reverse=True)
+            raise ReadError(f"no release matches; there are {listed(versions)}")
+        best: dict[Version, tuple[tuple[bool, int], Release]] = {}
+        for version, file in matching:
+            rank = self._platform.rank(file.filename)
+            if rank is not None and self._platform.allows(file.requires_python):
+                order = file.is_yanked, rank
+                if version not in best or order < best[version][0]:
+                    wheel = Artifact(file.url, file.digests.get("sha256"))
+                    best[version] = order, Release(version, wheel, file.is_yanked)
+        if not best:
+            has_wheels = any(file.package_type == "wheel" for _, file in matching)
+            raise ReadError(
+                f"no wheel for {self._platform}; try --platform or --python-version"
+                if has_wheels
+                else "it is distributed only as source, which cannot be judged"
+            )
+        return [best[version][1] for version in sorted(best, reverse=True)]
+
+    def best(self, requirement: Requirement) -> Artifact:
+        """The wheel that pip would take."""
+        if requirement.url:
+            return Artifact.at(requirement.url)
+        pinned = any(
+            spec.operator in ("==", "===") and "*" not in spec.version
+            for spec in requirement.specifier
+        )
+        usable = {r.version: r for r in self.releases(requirement) if pinned or not r.yanked}
+        for version in requirement.specifier.filter(usable):
+            return usable[version].wheel
+        raise ReadError("every matching release is yanked; pin one with == to scan it")
+
+    def _files(self, project: str) -> Iterator[DistributionPackage]:
+        pages = [f"{as_url(index).rstrip('/')}/{project}/" for index in self._settings.indexes]
+        for url in (*pages, *map(as_url, self._settings.find_links)):
+            with reading(without_secrets(url)):
+                files = self._page(url, project)
+            yield from (f for f in files if canonicalize_name(f.project or "") == project)
+
+    def _page(self, url: str, project: str) -> list[DistributionPackage]:
+        try:
+            if path := local_path(url):
+                return _local_page(Path(path), project)
+            response = self._http.page(url, pypi_simple.ACCEPT_JSON_PREFERRED)
+            return ProjectPage.from_response(response, project).packages
+        except NotFoundError:
+            return []
+        except (ValueError, pypi_simple.UnsupportedRepoVersionError):
+            raise ReadError("its answer is not a package index page") from None
+
+
+def _local_page(path: Path, project: str) -> list[DistributionPackage]:
+    page = path / "index.html" if path.is_dir() else path
+    if page.is_file():
+        return ProjectPage.from_html(project, page.read_bytes(), page.as_uri()).packages
+    names = sorted(os.listdir(path)) if path.is_dir() else []
+    links = (Link(name, (path / name).as_uri(), {}) for name in names)
+    return [DistributionPackage.from_link(link, project) for link in links]
+
+
+def _version(file: DistributionPackage) -> Version | None:
+    try:
+        return Version(file.version or "")
+    except InvalidVersion:
+        return None

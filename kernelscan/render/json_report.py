@@ -1,0 +1,132 @@
+"""The JSON report. report.schema.json describes it."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING
+
+from kernelscan.devices.gpus import Gpu
+from kernelscan.gate.report import Overall, Report, Ruling, Run, Search
+from kernelscan.inventory import stored
+from kernelscan.inventory.stored import Json
+from kernelscan.predict.verdict import Verdict
+from kernelscan.render.tables import Detail
+from kernelscan.version import SCHEMA_VERSION, __version__
+
+if TYPE_CHECKING:
+    from kernelscan.gate.diff import Diff
+
+
+def render(run: Run, detail: Detail) -> str:
+    document = {
+        "schema_version": SCHEMA_VERSION,
+        "kernelscan_version": __version__,
+        "passed": run.exit_code == 0,
+        "packages": [_package(report) for report in run.reports],
+        "findings": [_finding(ruling) for ruling in run.rulings],
+        "errors": [
+            {"source": error.source, "member": error.member or None, "message": error.cause}
+            for error in run.errors
+        ],
+    }
+    if run.installation:
+        document["overall"] = [_overall(overall) for overall in run.overall]
+    if run.search:
+        document["search"] = _search(run.search)
+    return json.dumps(document, indent=2) + "\n"
+
+
+def _package(report: Report) -> Json:
+    return {
+        **stored.dump(report.package),
+        "passed": report.passed,
+        "verdicts": [_verdict(verdict, report) for verdict in report.verdicts],
+        "findings": [_finding(ruling) for ruling in report.about(None)],
+        "matrix": [
+            {
+                "compute_capability": verdict.gpu.compute_capability,
+                "outcome": verdict.outcome,
+                "minimum_driver": verdict.minimum_driver,
+                "stall_seconds": verdict.stall_seconds,
+            }
+            for verdict in report.matrix
+        ],
+        **({"diff": _diff(report.diff)} if report.diff else {}),
+    }
+
+
+def _gpu(gpu: Gpu) -> Json:
+    return {"name": gpu.name, "compute_capability": gpu.compute_capability}
+
+
+def _verdict(verdict: Verdict, report: Report) -> Json:
+    return {
+        "gpu": _gpu(verdict.gpu),
+        "driver": verdict.driver,
+        "local": verdict.local,
+        "outcome": verdict.outcome,
+        "summary": verdict.summary,
+        "modules": verdict.modules._asdict(),
+        "stall_seconds": verdict.stall_seconds,
+        "largest_module_seconds": verdict.largest_module_seconds,
+        "cache_bytes": verdict.cache_bytes,
+        "minimum_driver": verdict.minimum_driver,
+        "findings": [_finding(ruling) for ruling in report.about(verdict)],
+    }
+
+
+def _finding(ruling: Ruling) -> Json:
+    finding = ruling.finding
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "library": finding.library,
+        "message": finding.message,
+        "advice": finding.advice,
+        "error": finding.error,
+        "modules": finding.modules,
+        "kernels": finding.kernels,
+        "inferred": finding.inferred,
+        "fails_check": ruling.fails,
+        "ignored_because": ruling.ignored_by.reason if ruling.ignored_by else None,
+    }
+
+
+def _diff(diff: Diff) -> Json:
+    return {
+        "baseline": {"name": diff.old.name, "version": diff.old.version, "source": diff.old.source},
+        "gpus": [
+            {"gpu": _gpu(c.new.gpu), "old": c.old.outcome, "new": c.new.outcome, "worse": c.worse}
+            for c in diff.gpus
+        ],
+        "libraries": [
+            {
+                "old_path": change.old_path,
+                "new_path": change.new_path,
+                "gained": list(map(str, change.gained)),
+                "lost": list(map(str, change.lost)),
+            }
+            for change in diff.libraries
+        ],
+        "target_bytes": {size.target: {"old": size.old, "new": size.new} for size in diff.sizes},
+    }
+
+
+def _overall(overall: Overall) -> Json:
+    return {
+        "gpu": _gpu(overall.gpu),
+        "driver": overall.driver,
+        "outcome": overall.outcome,
+        "at_fault": overall.at_fault,
+        "stall_seconds": overall.stall_seconds,
+    }
+
+
+def _search(search: Search) -> Json:
+    return {
+        "requirement": search.requirement,
+        "found": search.attempts[-1].version if search.command else None,
+        "command": search.command,
+        "tried": [attempt.version for attempt in search.attempts],
+        "untried": search.untried,
+    }

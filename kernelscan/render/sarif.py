@@ -1,0 +1,83 @@
+"""SARIF 2.1.0."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+from kernelscan.gate.report import Ruling, Run
+from kernelscan.inventory.model import Inventory
+from kernelscan.inventory.stored import Json
+from kernelscan.render import messages
+from kernelscan.render.tables import Detail
+from kernelscan.version import __version__
+from kernelscan.wording import plain
+
+
+def render(run: Run, detail: Detail) -> str:
+    rulings = run.every_ruling
+    rules = dict.fromkeys(ruling.finding.rule for _, ruling in rulings)
+    # Code scanning rejects a result without a location.
+    fallback = run.reports[0].package.source if run.reports else run.installation or "."
+    document = {
+        "version": "2.1.0",
+        "runs": [
+            {
+                "tool": {
+                    "driver": {
+                        "name": "kernelscan",
+                        "version": __version__,
+                        "rules": [
+                            {"id": rule, "shortDescription": {"text": rule.replace("-", " ")}}
+                            for rule in rules
+                        ],
+                    }
+                },
+                "invocations": [
+                    {
+                        "executionSuccessful": not run.errors,
+                        "toolExecutionNotifications": [
+                            {"level": "error", "message": _message([plain(str(error))])}
+                            for error in run.errors
+                        ],
+                    }
+                ],
+                "results": [_result(package, r, detail, fallback) for package, r in rulings],
+            }
+        ],
+    }
+    return json.dumps(document, indent=2) + "\n"
+
+
+def _result(package: Inventory | None, ruling: Ruling, detail: Detail, fallback: str) -> Json:
+    location: Json = {
+        "physicalLocation": {
+            "artifactLocation": {"uri": _uri(package.source if package else fallback)}
+        }
+    }
+    if ruling.finding.library:
+        location["logicalLocations"] = [{"name": plain(ruling.finding.library), "kind": "module"}]
+    result = {
+        "ruleId": ruling.finding.rule,
+        "level": ruling.level,
+        "message": _message(messages.lines(package, ruling, detail)),
+        "locations": [location],
+    }
+    if ruling.ignored_by:
+        result["suppressions"] = [{"kind": "external", "justification": ruling.ignored_by.reason}]
+    return result
+
+
+def _message(lines: list[str]) -> Json:
+    """In SARIF, brackets make links and braces make placeholders."""
+    text = "\n".join(lines).replace("\\", "\\\\").replace("[", "\\[").replace("]", "\\]")
+    return {"text": text.replace("{", "{{").replace("}", "}}")}
+
+
+def _uri(source: str) -> str:
+    if os.path.isabs(source):
+        return Path(source).as_uri()
+    safe = "/:%" if "://" in source else "/"
+    return quote(source.replace(os.sep, "/"), safe=safe, errors="backslashreplace")

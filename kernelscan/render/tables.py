@@ -1,0 +1,242 @@
+"""The rows that the text and Markdown reports share."""
+
+from __future__ import annotations
+
+import posixpath
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+from kernelscan import wording
+from kernelscan.devices import tables
+from kernelscan.gate.report import Attempt, Overall, Report, Run
+from kernelscan.inventory.model import Inventory, Library, ModuleGroup, dotted
+from kernelscan.inventory.targets import PTX, SASS, Target, capability
+from kernelscan.predict import structure
+from kernelscan.predict.verdict import Outcome, Verdict
+
+if TYPE_CHECKING:
+    from kernelscan.gate.diff import Diff
+
+LOCAL_MARK = "*"
+_FEW_LOOSE_FILES = 8
+
+
+class Detail(NamedTuple):
+    verbose: bool = False
+    all_kernels: bool = False
+
+    @property
+    def most_kernels(self) -> int | None:
+        return None if self.all_kernels else 3
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    # A cell may hold several lines.
+    rows: Sequence[Sequence[str | Outcome | list[str]]]
+
+
+def reason(result: Verdict | Overall) -> str:
+    if isinstance(result, Verdict):
+        return result.summary
+    names = wording.listed(result.at_fault, 3)
+    if result.outcome.runs and names:
+        return f"up to {wording.duration(result.stall_seconds[1])}: {names}"
+    return names
+
+
+def matrix_table(matrix: Sequence[Verdict | Overall], local: Sequence[Verdict | Overall]) -> Table:
+    """Neighbouring capabilities with the same result share a row. Jetsons come last."""
+    known = tables.capabilities()
+    here = {result.gpu.arch for result in local}
+    rows = []
+    ordered = sorted(matrix, key=lambda result: known[result.gpu.arch].jetson)
+    for (jetson, marked, outcome, why), alike in groupby(
+        ordered, lambda r: (known[r.gpu.arch].jetson, r.gpu.arch in here, r.outcome, reason(r))
+    ):
+        archs = [result.gpu.arch for result in alike]
+        span = "-".join(dict.fromkeys([capability(archs[0]), capability(archs[-1])]))
+        names = [name.removeprefix("Jetson ") for arch in archs for name in known[arch].examples]
+        examples = ", ".join(names) if len(names) < 3 else f"{names[0]} to {names[-1]}"
+        rows.append(
+            [span + LOCAL_MARK * marked, ("Jetson " if jetson else "") + examples, outcome, why]
+        )
+    return Table(["GPU", "", "Outcome", ""], rows)
+
+
+def verdict_table(results: Sequence[Verdict | Overall]) -> Table:
+    return Table(["GPU", "Outcome", ""], [[gpu_label(r), r.outcome, reason(r)] for r in results])
+
+
+def gpu_label(result: Verdict | Overall) -> str:
+    gpu = result.gpu
+    example = "" if gpu.by_example == gpu else f", like {gpu.by_example.name}"
+    return f"{gpu.name} ({gpu.compute_capability}{example}){LOCAL_MARK * result.local}"
+
+
+def shown_libraries(package: Inventory, detail: Detail) -> list[Library]:
+    loose = [library for library in package.libraries if library.kind == "loose"]
+    if len(loose) <= _FEW_LOOSE_FILES or detail.verbose:
+        return list(package.libraries)
+    return [*(lib for lib in package.libraries if lib.kind != "loose"), structure.as_set(loose)]
+
+
+def library_table(package: Inventory, detail: Detail) -> Table:
+    libraries = shown_libraries(package, detail)
+    names = Counter(posixpath.basename(library.path) for library in libraries)
+    rows: list[list[str | list[str]]] = []
+    for library in libraries:
+        name = posixpath.basename(library.path)
+        groups = [group for group in library.groups if group.has_kernels] or library.groups
+        sass, ptx = _coverage(groups, SASS), _coverage(groups, PTX)
+        if others := [t for t in _targets(groups) if t.kind not in (SASS, PTX)]:
+            sass.append("also: " + " ".join(map(str, others)))
+        if library.relocatable:
+            sass.append("relocatable: " + _numbers(_targets(library.relocatable), SASS))
+            if relocatable_ptx := _numbers(_targets(library.relocatable), PTX, ""):
+                ptx += [""] * (len(sass) - len(ptx) - 1) + [relocatable_ptx]
+        if not library.judged_groups:
+            sass.append("link input, not judged" if library.kind == "link-input" else "no kernels")
+        unique = names[name] == 1 and name != "*"
+        rows.append([name if unique else library.path, f"{library.modules:,}", sass, ptx])
+    return Table(["Library", "Modules", "SASS", "PTX"], rows)
+
+
+def _targets(groups: Sequence[ModuleGroup]) -> list[Target]:
+    return sorted({t for group in groups for t in group.targets}, key=lambda target: target.order)
+
+
+def _numbers(targets: Sequence[Target], kind: str, otherwise: str = "none") -> str:
+    return " ".join(target.number for target in targets if target.kind == kind) or otherwise
+
+
+def _coverage(groups: Sequence[ModuleGroup], kind: str) -> list[str]:
+    held = [set(group.targets) for group in groups]
+    common = [target for target in _targets(groups) if all(target in each for each in held)]
+    some = _numbers([target for target in _targets(groups) if target not in common], kind, "")
+    lines = [_numbers(common, kind, ""), some and f"in some: {some}"]
+    return [line for line in lines if line] or ["none"]
+
+
+def group_table(library: Library) -> Table:
+    rows = []
+    for relocatable, groups in ((False, library.groups), (True, library.relocatable)):
+        for group in groups:
+            remarks = {
+                "relocatable": relocatable,
+                "no kernels": not group.has_kernels,
+                "device-linked": group.device_linked,
+                "specialised": group.has_kernels and structure.is_specialised(group),
+                "loaded as data": library.kind == "binary"
+                and not (group.registered or relocatable),
+            }
+            rows.append(
+                [
+                    f"{group.count:,}",
+                    wording.size(sum(size.stored for size in group.sizes)),
+                    " ".join(map(str, group.targets)),
+                    ", ".join(remark for remark, holds in remarks.items() if holds),
+                ]
+            )
+    return Table(["Modules", "Size", "Targets", ""], rows)
+
+
+def compiler_table(package: Inventory) -> Table:
+    rows = [
+        [f"{c.tool} {dotted(c.version) if c.version else '(version unknown)'}", c.path]
+        for c in package.compilers
+    ]
+    return Table(["Compiler", ""], rows)
+
+
+def package_table(run: Run) -> Table:
+    """The packages of an installation side by side."""
+    reports = [report for report in run.reports if report.package.has_cuda_code]
+    header = ["Package", "CUDA", *(map(gpu_label, run.overall) if run.overall else ["Runs on"])]
+    rows = []
+    for report in reports:
+        cells: list[str | Outcome | list[str]] = [
+            report.package.title,
+            cuda_versions(report.package),
+        ]
+        cells += [verdict.outcome for verdict in report.verdicts] or [_runs_on(report)]
+        if len(run.overall) == 1:
+            cells.append(report.verdicts[0].summary)
+        rows.append(cells)
+    return Table(header + [""] * (len(run.overall) == 1), rows)
+
+
+def _runs_on(report: Report) -> str:
+    desktop = [verdict for verdict in report.matrix if not tables.is_jetson(verdict.gpu.arch)]
+    spans = []
+    for runs, alike in groupby(desktop, lambda verdict: verdict.outcome.runs):
+        names = [verdict.gpu.compute_capability for verdict in alike]
+        spans += ["-".join(dict.fromkeys([names[0], names[-1]]))] if runs else []
+    return ", ".join(spans) or "none"
+
+
+def cuda_versions(package: Inventory) -> str:
+    versions = package.toolkits or sorted(c.version for c in package.compilers if c.version)
+    return "-".join(map(dotted, dict.fromkeys(versions[:1] + versions[-1:])))
+
+
+def without_cuda_code(run: Run) -> str | None:
+    names = [report.package.name for report in run.reports if not report.package.has_cuda_code]
+    return f"No CUDA code in {wording.counted(len(names), 'package')}." if names else None
+
+
+def diff_tables(diff: Diff) -> list[Table]:
+    gpus = [
+        [str(c.new.gpu.by_example), c.old.outcome, c.new.outcome, "worse" if c.worse else "better"]
+        for c in diff.gpus
+    ]
+    libraries = [
+        [c.path, " ".join(map(str, c.gained)) or "-", " ".join(map(str, c.lost)) or "-"]
+        for c in diff.libraries
+    ]
+    sizes = [
+        [c.target, *(wording.size(size) if size else "-" for size in (c.old, c.new))]
+        for c in diff.sizes
+    ]
+    return [
+        Table(["GPU", "Before", "Now", ""], gpus),
+        Table(["Library", "Gained", "Lost"], libraries),
+        Table(["Target", "Size before", "Size now"], sizes),
+    ]
+
+
+def attempt_table(attempts: Sequence[Attempt]) -> Table:
+    rows: list[list[str | Outcome]] = []
+    for attempt in attempts:
+        if attempt.report is None:
+            rows.append([attempt.version, "", "unreadable", attempt.problem])
+            continue
+        rows += (
+            [attempt.version, gpu_label(verdict), verdict.outcome, verdict.summary]
+            for verdict in attempt.report.verdicts
+        )
+    return Table(["Release", "GPU", "Outcome", ""], rows)
+
+
+def conclusion(run: Run) -> str | None:
+    """The last word on a run, unless it only described its inputs."""
+    if run.errors:
+        return f"Incomplete: {wording.counted(len(run.errors), 'input')} could not be read."
+    if run.search:
+        return None
+    failed = [ruling.finding.rule for _, ruling in run.every_ruling if ruling.fails]
+    if failed:
+        return f"Failed: {', '.join(dict.fromkeys(failed))}."
+    return "Passed." if any(report.gated for report in run.reports) else None
+
+
+def search_result(run: Run) -> str:
+    assert run.search
+    search = run.search
+    if search.command:
+        return f"Newest release that works: {search.attempts[-1].version}"
+    more = f"; {search.untried} older ones were not tried (--limit)" if search.untried else ""
+    tried = wording.counted(len(search.attempts), "release")
+    return f"No release of {search.requirement} works among the {tried} tried{more}."

@@ -1,0 +1,127 @@
+"""Lines and tables that fit 80 columns. Only ASCII is drawn, for old Windows consoles."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import click
+
+from kernelscan.predict.verdict import Outcome
+from kernelscan.render.tables import Table
+from kernelscan.wording import plain
+
+WIDTH = 79
+COLOURS = {
+    "native": "green",
+    "recompile": "yellow",
+    "jit": "yellow",
+    "partial": "red",
+    "fails": "red",
+    "no-cuda-code": "yellow",
+    "error": "red",
+    "warning": "yellow",
+    "note": "cyan",
+}
+_GAP = 2
+_NUMERIC = ("Modules", "Size", "Size before", "Size now")
+
+
+class Page:
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines).strip("\n") + "\n"
+
+    def gap(self) -> None:
+        if self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def heading(self, left: str, right: str = "") -> None:
+        self.gap()
+        padding = WIDTH - len(plain(left)) - len(right)
+        if right and padding >= _GAP:
+            self._add(click.style(plain(left), bold=True) + " " * padding + right)
+        else:
+            self.text(left, bold=True)
+            self.text(right)
+
+    def text(
+        self,
+        text: str,
+        indent: int = 0,
+        hang: int = 0,
+        colour: str | None = None,
+        bold: bool = False,
+    ) -> None:
+        for number, line in enumerate(_wrapped(text, WIDTH - indent - hang)):
+            styled = click.style(line, fg=colour, bold=bold or None) if colour or bold else line
+            self._add(" " * (indent + (hang if number else 0)) + styled)
+
+    def command(self, text: str) -> None:
+        """Never wrapped, so that it can be copied."""
+        self._add("  " + plain(text))
+
+    def table(self, table: Table, indent: int = 2) -> None:
+        if not table.rows:
+            return
+        self.gap()
+        rows = [
+            [cell if isinstance(cell, list) else [cell] for cell in row]
+            for row in (table.header, *table.rows)
+        ]
+        widths = _widths(rows, WIDTH - indent)
+        for number, row in enumerate(rows):
+            columns = [
+                [(piece, part) for part in cell for piece in _wrapped(part, width) or [""]]
+                for cell, width in zip(row, widths, strict=True)
+            ]
+            for pieces in zip_longest(*columns, fillvalue=("", "")):
+                cells = [
+                    _styled(piece.rjust(width) if title in _NUMERIC else piece, part, not number)
+                    + " " * (0 if title in _NUMERIC else width - len(piece))
+                    for (piece, part), width, title in zip(
+                        pieces, widths, table.header, strict=True
+                    )
+                    if width
+                ]
+                self._add((" " * indent + (" " * _GAP).join(cells)).rstrip())
+
+    def _add(self, line: str) -> None:
+        # GitHub Actions takes a line that starts with two colons for a command.
+        is_command = click.unstyle(line).lstrip().startswith("::")
+        self._lines.append(line.replace("::", "\\::", 1) if is_command else line)
+
+
+def _styled(piece: str, cell: str, is_header: bool) -> str:
+    if piece and is_header:
+        return click.style(piece, dim=True)
+    return click.style(piece, fg=COLOURS[cell.value]) if isinstance(cell, Outcome) else piece
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    text = plain(str(text))
+    if len(text) <= width:
+        return [text] if text else []
+    return textwrap.wrap(text, max(width, 1), break_on_hyphens=False)
+
+
+def _widths(rows: Sequence[Sequence[Sequence[str]]], room: int) -> list[int]:
+    """Wrap at spaces first, taking from the widest column; split names only when that fails."""
+    columns = [
+        [plain(str(part)) for cell in column for part in cell] for column in zip(*rows, strict=True)
+    ]
+    widths = [min(max(map(len, column)), room) for column in columns]
+    words = [
+        max((len(w) for part in column for w in part.split()), default=0) for column in columns
+    ]
+    room -= _GAP * (sum(map(bool, widths)) - 1)
+    for floors in ([max(word, 12) for word in words], words, [4] * len(widths)):
+        while sum(widths) > room:
+            slack = [index for index, width in enumerate(widths) if width > floors[index]]
+            if not slack:
+                break
+            widths[max(slack, key=widths.__getitem__)] -= 1
+    return widths
