@@ -7,9 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
-import stringzilla
-
-from kernelscan.formats.window import Buffer
+from kernelscan.formats.window import Buffer, find
 from kernelscan.inventory.model import Version
 
 _RELEASE = b"Cuda compilation tools, release "
@@ -72,7 +70,7 @@ class Markers:
 
     def _hits(self, data: Buffer, needle: bytes, begin: int, end: int) -> Iterator[int]:
         while begin < end and self._seen[needle] < _HITS_PER_NEEDLE:
-            index = stringzilla.find(data, needle, begin, end)
+            index = find(data, needle, begin, end)
             if index < 0:
                 return
             self._seen[needle] += 1

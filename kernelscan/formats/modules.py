@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-import stringzilla
-
 from kernelscan import limits
 from kernelscan.errors import ReadError
 from kernelscan.formats import fatbin, probe
 from kernelscan.formats.fatbin import Entry, NotAFatbinError
 from kernelscan.formats.markers import Markers
-from kernelscan.formats.window import Window
+from kernelscan.formats.window import Window, find
 from kernelscan.inventory.model import Image, Version
 from kernelscan.inventory.targets import PTX, SASS
 
@@ -63,7 +61,7 @@ class ModuleFinder:
             low, high = position - base, stop - base
             match = fatbin.CANDIDATE.match(data, low, high)
             if not match:
-                hit = stringzilla.find(data, fatbin.SIGNATURE, low, high)
+                hit = find(data, fatbin.SIGNATURE, low, high)
                 match = fatbin.CANDIDATE.search(data, hit, high) if hit >= 0 else None
                 self.markers.search(data, low, match.start() if match else high)
             if not match:

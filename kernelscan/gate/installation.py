@@ -25,6 +25,9 @@ def check_installation(
     detected: Sequence[Device] = (),
     all_kernels: bool = False,
 ) -> Run:
+    if any(compiler.tool == "nvrtc" for package in packages for compiler in package.compilers):
+        # It is judged in the package that ships it.
+        packages = [replace(package, nvrtc_users=()) for package in packages]
     # The stall limit and the cache apply to the sum.
     each = replace(settings, max_stall=None)
     reports = sorted(

@@ -50,10 +50,12 @@ def _major(package: Installed, binary: Binary) -> int | None:
     for name in binary.needed:
         if match := _RUNTIME.match(name.lower()):
             return int(match[1])
-    libraries = package.inventory.libraries
-    return next(
-        (lib.toolkit[0] for lib in libraries if lib.path == binary.path and lib.toolkit), None
-    )
+    for library in package.inventory.libraries:
+        # Modules that are loaded by hand need no runtime, and can be years older than their host.
+        uses_runtime = any(group.registered for group in library.groups)
+        if library.path == binary.path and library.toolkit and uses_runtime:
+            return library.toolkit[0]
+    return None
 
 
 def _mixed_majors(package: Installed, owners: dict[str, list[Installed]]) -> Iterator[Finding]:
@@ -64,8 +66,7 @@ def _mixed_majors(package: Installed, owners: dict[str, list[Installed]]) -> Ite
             providers = owners.get(name.lower(), [])
             if not providers or any(provider is package for provider in providers):
                 continue
-            theirs = {_major(p, b) for p in providers for b in p.binaries if b.needed} - {None}
-            theirs |= {version[0] for p in providers for version in p.inventory.toolkits}
+            theirs = {_major(p, b) for p in providers for b in p.binaries} - {None}
             other = providers[0].inventory.title
             if theirs and major not in theirs and other not in reported:
                 reported.add(other)

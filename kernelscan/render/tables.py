@@ -41,9 +41,10 @@ class Table(NamedTuple):
 def reason(result: Verdict | Overall) -> str:
     if isinstance(result, Verdict):
         return result.summary
-    names = wording.listed(result.at_fault, 3)
+    count = len(result.at_fault)
+    names = ", ".join(result.at_fault) if count < 3 else f"{count} packages"
     if result.outcome.runs and names:
-        return f"up to {wording.duration(result.stall_seconds[1])}: {names}"
+        return f"up to {wording.duration(result.stall_seconds[1])}, in {names}"
     return names
 
 

@@ -41,7 +41,7 @@ def render(run: Run, detail: Detail) -> str:
 
 def _package(page: Page, report: Report, detail: Detail) -> None:
     package = report.package
-    shows_matrix = not report.settings.devices and not report.diff
+    shows_matrix = not (report.settings.devices or report.settings.required or report.diff)
     platform = f" ({package.platform.rpartition('.')[2]})" if package.platform else ""
     page.heading(package.title + platform, _needs(report, shows_matrix))
     if not shows_matrix:

@@ -1,0 +1,53 @@
+"""Real wheels, downloaded once into a cache outside the repository."""
+
+import csv
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from functools import cache
+from pathlib import Path
+
+DATA = Path(__file__).parent / "data" / "corpus"
+CACHE = Path(os.environ.get("KERNELSCAN_CORPUS", "~/.cache/kernelscan-corpus")).expanduser()
+
+
+def rows(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@cache
+def wheel(prefix):
+    (row,) = [row for row in rows(DATA / "wheels.csv") if row["wheel"].startswith(prefix)]
+    path = CACHE / row["wheel"]
+    if not path.exists():
+        _download(row["wheel"])
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 22):
+            digest.update(chunk)
+    assert digest.hexdigest() == row["sha256"], f"{path} is not the expected file; delete it"
+    return path
+
+
+def _download(file_name):
+    name, version, python, abi, platforms = file_name.removesuffix(".whl").split("-")
+    exact_python = python.startswith("cp") and abi != "abi3"
+    command = [
+        *(sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--no-cache-dir"),
+        *("--only-binary=:all:", f"--dest={CACHE}", f"{name}=={version}"),
+        f"--python-version={python[2:] if exact_python else '312'}",
+        *(f"--platform={platform}" for platform in platforms.split(".")),
+    ]
+    subprocess.run(command, check=True)
+
+
+def cuobjdump():
+    """From the nvidia-cuda-cuobjdump package, or else from PATH."""
+    packaged = sorted(Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin/cuobjdump*"))
+    found = packaged[-1] if packaged else shutil.which("cuobjdump")
+    assert found, "install cuobjdump: pip install nvidia-cuda-cuobjdump"
+    return str(found)
