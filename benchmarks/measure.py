@@ -42,7 +42,9 @@ def compare(commands, repeats, exit_codes=(0, 1)):
         for name, command in commands.items():
             runs[name].append(run_once(command, exit_codes))
     return {
-        name: Measurement(statistics.median(m.seconds for m in made), max(m.megabytes for m in made))
+        name: Measurement(
+            statistics.median(m.seconds for m in made), max(m.megabytes for m in made)
+        )
         for name, made in runs.items()
     }
 

@@ -33,12 +33,24 @@ def wheels(repeats, rivals):
     for name in (TORCH, *OTHER_WHEELS):
         wheel = corpus.wheel(name)
         warm(wheel)
-        commands = {"kernelscan": scan(wheel), "floor": [sys.executable, ROOT / "benchmarks/floor.py", wheel]}
+        commands = {
+            "kernelscan": scan(wheel),
+            "floor": [sys.executable, ROOT / "benchmarks/floor.py", wheel],
+        }
         with tempfile.TemporaryDirectory() as folder:
             if name == TORCH and rivals:
                 script = 'unzip -p "$1" "$2" > "$3" && "$4" --list-elf "$3"'
                 extracted = Path(folder, "library.so")
-                commands["recipe"] = ["sh", "-c", script, "-", wheel, LIBRARY, extracted, corpus.cuobjdump()]
+                commands["recipe"] = [
+                    "sh",
+                    "-c",
+                    script,
+                    "-",
+                    wheel,
+                    LIBRARY,
+                    extracted,
+                    corpus.cuobjdump(),
+                ]
             report(name, compare(commands, repeats))
 
 
@@ -46,7 +58,9 @@ def installed(environment, repeats, rivals):
     site = next(environment.glob("lib/python3*/site-packages"))
     listing = subprocess.run([KERNELSCAN, "env", environment, "--format=json"], capture_output=True)
     packages = json.loads(listing.stdout)["packages"]
-    files = [site / lib["path"] for p in packages for lib in p["libraries"] if lib["kind"] == "binary"]
+    files = [
+        site / lib["path"] for p in packages for lib in p["libraries"] if lib["kind"] == "binary"
+    ]
     for file in files:
         warm(file)
     one = {"kernelscan": scan(site / LIBRARY)}
@@ -65,7 +79,10 @@ def installed(environment, repeats, rivals):
 
 def start_up(repeats):
     sample = next(ROOT.glob("sample_wheels/runs_everywhere-*.whl"))
-    commands = {"kernelscan": [KERNELSCAN, sample], "import click": [sys.executable, "-c", "import click"]}
+    commands = {
+        "kernelscan": [KERNELSCAN, sample],
+        "import click": [sys.executable, "-c", "import click"],
+    }
     report("sample wheel", compare(commands, 10 * repeats))
 
 

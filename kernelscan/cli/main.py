@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -36,6 +37,16 @@ class _ScanByDefault(click.Group):
                 stream.reconfigure(errors="backslashreplace")
         # Globs are expanded with the inputs; click would also expand "~" and "%NAME%" in URLs.
         return super().main(*args, **{"windows_expand_args": False, **options})
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        # Tuning for our own process only. A thread that inflates needs the interpreter for
+        # moments between chunks, and by default waits 5 ms for it each time.
+        sys.setswitchinterval(0.0002)
+        gc.set_threshold(100_000)
+        try:
+            return self.main(*args, **options)
+        finally:
+            gc.freeze()  # Spares the collection at exit.
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

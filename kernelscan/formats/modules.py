@@ -22,7 +22,7 @@ _SEARCH_STEP = 512 * limits.KIB
 # Longer than anything that is searched for.
 _OVERLAP = 128
 # A fatbin up to this size is held whole, so that rejecting it never means going back.
-_HELD_FATBIN = limits.MIB
+_HELD_FATBIN = 256 * limits.KIB
 # Past this many, a file's large images are presumed to hold kernels (cuFFT has 11,000).
 _LARGE_PROBES = 1024
 _TOOLKIT_SAMPLES = 5
@@ -59,7 +59,8 @@ class ModuleFinder:
             data, base = window.data, window.start
             stop = min(end, window.end, position + _SEARCH_STEP)
             low, high = position - base, stop - base
-            match = fatbin.CANDIDATE.match(data, low, high)
+            # Mostly the next fatbin follows at once, or after a little padding.
+            match = fatbin.CANDIDATE.search(data, low, min(high, low + _OVERLAP))
             if not match:
                 hit = find(data, fatbin.SIGNATURE, low, high)
                 match = fatbin.CANDIDATE.search(data, hit, high) if hit >= 0 else None

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import threading
+from functools import cached_property
+from importlib import import_module
 from typing import Any
-
-import lief
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
@@ -14,16 +15,18 @@ from kernelscan.formats.window import Window
 # Section names are cut to eight characters.
 _ROLES = {".nv_fatb": Role.FATBINS, "__nv_rel": Role.RELOCATABLE, ".hip_fat": Role.AMD}
 _HEADER_BYTES = 8 * limits.KIB
+_PRELOAD_ABOVE = 32 * limits.MIB
 _IS_DLL = 0x2000
 _IMPORT_DIRECTORY = 1
 _IMPORT_BYTES = 20
 _IMPORTS = 1024
 _NAME_BYTES = 256
 
-lief.logging.disable()
-
 
 def _parse_headers(head: bytes) -> Any:
+    import lief
+
+    lief.logging.disable()
     config = lief.PE.ParserConfig()
     for part in ("exports", "imports", "reloc", "rsrc", "signature", "exceptions"):
         setattr(config, f"parse_{part}", False)
@@ -36,9 +39,20 @@ def _parse_headers(head: bytes) -> Any:
 class Pe:
     def __init__(self, window: Window) -> None:
         self._window = window
-        binary = _parse_headers(window.read(0, min(window.size, _HEADER_BYTES)))
+        self._head = window.read(0, min(window.size, _HEADER_BYTES))
+        if window.size > _PRELOAD_ABOVE:
+            # Importing LIEF takes half a second, in which the file can already be inflating.
+            threading.Thread(target=import_module, args=["lief"]).start()
+
+    @cached_property
+    def _binary(self) -> Any:
+        binary = _parse_headers(self._head)
         if binary is None:
             raise ReadError("cut short or damaged: the PE header cannot be parsed")
+        return binary
+
+    def host(self) -> Host:
+        binary = self._binary
         sections = list(binary.sections)
         # LIEF drops what it cannot read without saying so.
         if len(sections) != binary.header.numberof_sections or not sections:
@@ -48,15 +62,12 @@ class Pe:
         for section in sections:
             offset, stored = section.pointerto_raw_data, section.sizeof_raw_data
             if stored:
-                window.check(offset, stored, "a PE section")
+                self._window.check(offset, stored, "a PE section")
             size = min(section.virtual_size or stored, stored)
             mappings.append(Mapping(base + section.virtual_address, offset, size))
             if role := _ROLES.get(c_string(bytes(section.fullname))):
                 regions.append(Region(role, offset, size))
-        directories = list(binary.data_directories)
-        self._base: int = base
-        self._imports = directories[_IMPORT_DIRECTORY].rva if len(directories) > 1 else 0
-        self._host = Host(
+        return Host(
             regions=tuple(regions),
             mappings=tuple(mappings),
             has_sections=True,
@@ -64,22 +75,22 @@ class Pe:
             pads_sections=True,
         )
 
-    def host(self) -> Host:
-        return self._host
-
     def needed(self) -> tuple[str, ...]:
         """The DLLs that it imports. LIEF would load the whole file to answer this."""
+        host, window = self.host(), self._window
+        base = self._binary.optional_header.imagebase
+
+        def at(relative_address: int, most: int) -> bytes:
+            offset = host.offset_of(base + relative_address)
+            return b"" if offset is None else window.read(offset, min(most, window.size - offset))
+
+        directories = list(self._binary.data_directories)
+        imports = directories[_IMPORT_DIRECTORY].rva if len(directories) > _IMPORT_DIRECTORY else 0
         names = []
-        for index in range(_IMPORTS if self._imports else 0):
-            descriptor = self._at(self._imports + index * _IMPORT_BYTES, _IMPORT_BYTES)
+        for index in range(_IMPORTS if imports else 0):
+            descriptor = at(imports + index * _IMPORT_BYTES, _IMPORT_BYTES)
             name = int.from_bytes(descriptor[12:16], "little")
             if not name:
                 break
-            names.append(c_string(self._at(name, _NAME_BYTES)))
+            names.append(c_string(at(name, _NAME_BYTES)))
         return tuple(names)
-
-    def _at(self, relative_address: int, most: int) -> bytes:
-        offset = self._host.offset_of(self._base + relative_address)
-        if offset is None:
-            return b""
-        return self._window.read(offset, min(most, self._window.size - offset))

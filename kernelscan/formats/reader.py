@@ -90,7 +90,7 @@ def scan_host(window: Window, file_format: Format, name_kernels: NameKernels | N
 
 
 def _open_headers(window: Window, file_format: Format) -> Elf | Pe | None:
-    # Both libraries are slow to import, LIEF by half a second.
+    # Imported late, because their libraries are slow to load.
     if file_format is Format.ELF:
         from kernelscan.formats.elf import Elf
 

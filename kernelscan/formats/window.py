@@ -96,12 +96,15 @@ class StreamWindow(Window):
         super().__init__(size)
         self._open_chunks = open_chunks
         self._chunks = open_chunks()
+        self._chunk = b""
+        self._chunk_start = 0
         self._restarts = 0
         self._kept: dict[tuple[int, int], bytearray] = {}
 
     def keep(self, begin: int, end: int) -> None:
         begin = max(begin, self.start)
-        self._kept[begin, end] = bytearray(self.data[begin - self.start : end - self.start])
+        passed = self.data[: max(self._chunk_start - self.start, 0)] + self._chunk
+        self._kept[begin, end] = bytearray(passed[begin - self.start : max(end - self.start, 0)])
 
     def finish(self) -> None:
         """Run the stream to its end, where it verifies its checksum."""
@@ -120,27 +123,30 @@ class StreamWindow(Window):
     def _move(self, begin: int, end: int) -> None:
         if begin < self.start:
             self._restart()
-        pieces = [self.data[begin - self.start :]] if begin < self.end else []
-        start = begin
-        while self.end < end:
-            chunk = self._next_chunk()
-            if self.end > begin:
-                if not pieces:
-                    start = self.end - len(chunk)
-                pieces.append(chunk)
-        self.data = b"".join(pieces)
-        self.start = start
+        # Only a range that spans chunks is copied; any other is served from its chunk.
+        pieces = []
+        if begin < self._chunk_start:
+            pieces.append(self.data[begin - self.start : self._chunk_start - self.start])
+        while (chunk_end := self._chunk_start + len(self._chunk)) < end:
+            if begin < chunk_end:
+                pieces.append(self._chunk[max(begin - self._chunk_start, 0) :])
+            self._next_chunk()
+        if pieces:
+            self.data = b"".join([*pieces, self._chunk[: end - self._chunk_start]])
+            self.start, self.end = begin, end
+        else:
+            self.data, self.start, self.end = self._chunk, self._chunk_start, chunk_end
 
-    def _next_chunk(self) -> bytes:
+    def _next_chunk(self) -> None:
+        start = self._chunk_start + len(self._chunk)
         chunk = next(self._chunks, None)
         if chunk is None:
-            raise ReadError(f"cut short: it ends after {self.end} of {self.size} bytes")
+            raise ReadError(f"cut short: it ends after {start} of {self.size} bytes")
         for (begin, end), kept in self._kept.items():
             wanted = begin + len(kept)
-            if self.end <= wanted < end:
-                kept += chunk[wanted - self.end : end - self.end]
-        self.end += len(chunk)
-        return chunk
+            if start <= wanted < end:
+                kept += chunk[wanted - start : end - start]
+        self._chunk, self._chunk_start = chunk, start
 
     def _restart(self) -> None:
         self._restarts += 1
@@ -148,4 +154,5 @@ class StreamWindow(Window):
             raise ReadError(f"its layout needs more than the limit of {self._restarts - 1} rereads")
         self._chunks.close()
         self._chunks = self._open_chunks()
-        self.data, self.start, self.end = b"", 0, 0
+        self.data = self._chunk = b""
+        self.start = self.end = self._chunk_start = 0

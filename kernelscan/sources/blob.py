@@ -13,6 +13,7 @@ from kernelscan.errors import ReadError
 from kernelscan.formats.window import Chunks, StreamWindow
 
 CHUNK_BYTES = 512 * limits.KIB
+_LOOK_BEHIND = 64 * limits.KIB
 
 
 class Blob(ABC):
@@ -84,9 +85,12 @@ class StreamBlob(Blob):
         if index >= 0:
             return self._tail[index : index + length]
         length = min(length, self.size - offset)
-        # Members are sniffed and then read from their start, so stay a little behind.
-        self._window.hold(max(offset - 256 * limits.KIB, 0), offset + length)
-        return self._window.read(offset, length)
+        window = self._window
+        if offset + length > window.end:
+            # Members are sniffed and then read from their start, so stay a little behind.
+            begin = min(offset, max(offset - _LOOK_BEHIND, window.start))
+            window.hold(begin, min(offset + length + _LOOK_BEHIND, self.size))
+        return window.read(offset, length)
 
 
 class BlobFile(io.RawIOBase):

@@ -18,7 +18,7 @@ from kernelscan.sources.distributions import (
 from kernelscan.sources.environment_layout import Layout
 from kernelscan.sources.files import FoundFile, Walker, read_binary
 from kernelscan.sources.identity import Identity, assemble
-from kernelscan.sources.work import ScanOptions, largest_first
+from kernelscan.sources.work import ScanOptions
 
 # Source files are nine in ten of an environment's files, and are not worth opening.
 _SOURCE_SUFFIXES = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh")
@@ -37,30 +37,23 @@ def read_environment(
         for path in distribution.files:
             claims[path].append(distribution)
 
-    def read(file: FoundFile) -> FileFacts | ReadError | None:
-        try:
-            with reading(layout.name):
-                return read_binary(file, options, with_links=True)
-        except ReadError as error:
-            return error
-
-    options.progress.expect(layout.name, sum(file.size for file in files))
-    results = largest_first(files, lambda file: file.size, read, options.jobs)
     owned: dict[Distribution, list[FileFacts]] = {d: [] for d in distributions}
     unowned: dict[str, list[FileFacts]] = defaultdict(list)
+    # What was not read in full gets no verdict.
     damaged: set[Distribution | str] = set()
-    for file, result in zip(files, results, strict=True):
-        if result is None:
+    options.progress.expect(layout.name, sum(file.size for file in files))
+    # One thread: with nothing to inflate, more would only compete for the interpreter.
+    for file in files:
+        try:
+            with reading(layout.name):
+                result = read_binary(file, options, with_links=True)
+        except ReadError as error:
+            errors.append(error)
+            damaged.add(_owner(file, claims) or _top_folder(file))
             continue
-        owner = _owner(file, claims)
-        if isinstance(result, ReadError):
-            errors.append(result)
-            # What was not read in full gets no verdict.
-            damaged.add(owner or _top_folder(file))
-        elif owner:
-            owned[owner].append(result)
-        else:
-            unowned[_top_folder(file)].append(result)
+        if result:
+            owner = _owner(file, claims)
+            (owned[owner] if owner else unowned[_top_folder(file)]).append(result)
     installed = [
         _installed(owner.identity, owner.location, facts)._replace(
             requires=owner.requires, editable=owner.editable

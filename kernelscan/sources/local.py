@@ -17,7 +17,7 @@ from kernelscan.sources.blob import Blob, FileBlob
 from kernelscan.sources.files import Walker, read_binary
 from kernelscan.sources.identity import Identity, assemble
 from kernelscan.sources.wheel import Scanned, is_package, read_zip
-from kernelscan.sources.work import ScanOptions, largest_first
+from kernelscan.sources.work import ScanOptions
 from kernelscan.sources.zip_archive import ZipArchive
 
 
@@ -73,10 +73,7 @@ def _read_folder(folder: str, options: ScanOptions) -> Iterator[Scanned]:
     rest = [file for file in files if not is_package(file.name)]
     name = os.path.basename(os.path.abspath(folder))
     options.progress.expect(name, sum(file.size for file in rest))
-    found = largest_first(
-        rest, lambda file: file.size, lambda file: read_binary(file, options), options.jobs
-    )
-    binaries = [facts for facts in found if facts]
+    binaries = [facts for file in rest if (facts := read_binary(file, options))]
     if not wheels and not binaries:
         raise ReadError("nothing to scan: the folder holds no wheel and no binary")
     package = assemble(Identity(name), folder, binaries)

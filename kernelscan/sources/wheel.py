@@ -116,11 +116,7 @@ class _MemberReader:
                 self.options.progress.advance(len(chunk))
                 yield chunk
 
-        overlap = (
-            self.options.jobs > 1
-            and info.file_size > _READ_AHEAD_ABOVE
-            and not self.archive.blob.sequential
-        )
+        overlap = info.file_size > _READ_AHEAD_ABOVE and self._has_spare_thread(info)
         window = StreamWindow(
             lambda: read_ahead(counted()) if overlap else counted(), info.file_size
         )
@@ -135,3 +131,8 @@ class _MemberReader:
             return facts
         finally:
             window.close()
+
+    def _has_spare_thread(self, info: ZipInfo) -> bool:
+        """Whether the other members leave a core idle for most of the time that this one takes."""
+        share = info.compress_size / self.archive.blob.size
+        return not self.archive.blob.sequential and share * self.options.jobs >= 1.8
