@@ -31,9 +31,7 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 
 def share(part: int, whole: int) -> str:
     """So many of a library's modules."""
-    if part < whole:
-        return f"{part:,} of {whole:,} modules"
-    return "its only module" if whole == 1 else f"all {whole:,} modules"
+    return "its only module" if whole == 1 else f"{part:,} of {whole:,} modules"
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:

@@ -100,5 +100,5 @@ def gpus(text: tuple[str, ...]) -> None:
         raise UsageError(f"no GPU matches {' '.join(text)!r}")
     page = Page()
     rows = [[p.name, capability(p.arch), f"sm_{p.arch}", p.architecture] for p in found]
-    page.table(Table(["GPU", "Capability", "Target", "Architecture"], rows), indent=0)
+    page.table(Table(["GPU", "CC", "Target", "Architecture"], rows), indent=0)
     print_text(str(page))

@@ -91,5 +91,7 @@ def _unknown(word: str) -> UsageError:
         *(f"{arch}{kind}" for arch in archs for kind in ("", "-real", "-virtual")),
         *(name.title() for name in _NAMES),
     ]
-    close = suggestion(word.replace("+p", "+P").replace("+Ptx", "+PTX"), spellings)
+    # The letter O for a zero is the commonest slip.
+    likely = re.sub(r"(?<=[\d.])o", "0", word).replace("+ptx", "+PTX")
+    close = suggestion(likely, spellings)
     return UsageError(f"unknown target {word!r}{close or '; write it as 9.0, 90-real or sm_90'}")

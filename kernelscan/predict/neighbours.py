@@ -15,6 +15,9 @@ _RUNTIME = re.compile(r"(?:libcudart[-.\w]*\.so\.|cudart64_)(1\d)")
 _FLAVOUR = re.compile(r"-(?:cpu|gpu|cu(?:da)?\d*x?)(?=-|$)")
 _SAYS_CPU = re.compile(r"[-+.]cpu\b")
 _SAYS_CUDA = re.compile(r"cuda|nvidia|gpu|cu\d\d")
+# A few kernels on a private, static runtime say nothing of what a library was released for:
+# those in cuFile for CUDA 13 were built with 11.1.
+_HELPER_KERNEL_BYTES = 1 << 20
 
 
 def neighbour_findings(packages: Sequence[Installed]) -> Iterator[Finding]:
@@ -45,28 +48,30 @@ def _file_name(path: str) -> str:
     return posixpath.basename(path).lower()
 
 
-def _major(package: Installed, binary: Binary) -> int | None:
+def _runtime_major(binary: Binary) -> int | None:
+    matches = (_RUNTIME.match(name.lower()) for name in binary.needed)
+    return next((int(match[1]) for match in matches if match), None)
+
+
+def _major(package: Installed, binary: Binary, least_code: int = 0) -> int | None:
     """The CUDA major version of the runtime that a binary links to, or else of its kernels."""
-    for name in binary.needed:
-        if match := _RUNTIME.match(name.lower()):
-            return int(match[1])
-    for library in package.inventory.libraries:
-        # Modules that are loaded by hand need no runtime, and can be years older than their host.
-        uses_runtime = any(group.registered for group in library.groups)
-        if library.path == binary.path and library.toolkit and uses_runtime:
-            return library.toolkit[0]
-    return None
+    for library in package.inventory.libraries if not _runtime_major(binary) else ():
+        if library.path == binary.path and library.toolkit:
+            code = sum(group.weight for group in library.groups if group.registered)
+            return library.toolkit[0] if code > least_code else None
+    return _runtime_major(binary)
 
 
 def _mixed_majors(package: Installed, owners: dict[str, list[Installed]]) -> Iterator[Finding]:
     reported = set()
     for binary in package.binaries:
         major = _major(package, binary) if binary.needed else None
+        least_code = _HELPER_KERNEL_BYTES if _runtime_major(binary) else 0
         for name in binary.needed if major else ():
             providers = owners.get(name.lower(), [])
             if not providers or any(provider is package for provider in providers):
                 continue
-            theirs = {_major(p, b) for p in providers for b in p.binaries} - {None}
+            theirs = {_major(p, b, least_code) for p in providers for b in p.binaries} - {None}
             other = providers[0].inventory.title
             if theirs and major not in theirs and other not in reported:
                 reported.add(other)

@@ -155,7 +155,8 @@ def compiler_table(package: Inventory) -> Table:
 def package_table(run: Run) -> Table:
     """The packages of an installation side by side."""
     reports = [report for report in run.reports if report.package.has_cuda_code]
-    header = ["Package", "CUDA", *(map(gpu_label, run.overall) if run.overall else ["Runs on"])]
+    columns = [gpu_label(overall) for overall in run.overall] or ["Runs on"]
+    header = ["Package", "CUDA", *(["Outcome", ""] if len(run.overall) == 1 else columns)]
     rows = []
     for report in reports:
         cells: list[str | Outcome | list[str]] = [
@@ -166,7 +167,7 @@ def package_table(run: Run) -> Table:
         if len(run.overall) == 1:
             cells.append(report.verdicts[0].summary)
         rows.append(cells)
-    return Table(header + [""] * (len(run.overall) == 1), rows)
+    return Table(header, rows)
 
 
 def _runs_on(report: Report) -> str:

@@ -1,0 +1,72 @@
+import json
+import os
+from pathlib import Path
+
+import jsonschema
+import pynvml
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+import kernelscan
+from kernelscan.cli.main import main
+from tests import builders
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SCHEMA = json.loads((Path(kernelscan.__file__).parent / "report.schema.json").read_text())
+VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
+
+
+@pytest.fixture(autouse=True)
+def isolated(request, tmp_path, monkeypatch):
+    """An empty folder, no GPU, and none of this machine's settings."""
+
+    def no_library():
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_LIBRARY_NOT_FOUND)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pynvml, "nvmlInit", no_library)
+    monkeypatch.setenv("KERNELSCAN_CACHE_DIR", str(tmp_path / "cache"))
+    if not any(map(request.node.get_closest_marker, ("corpus", "cuobjdump"))):
+        for name in list(os.environ):
+            if name.startswith(("PIP_", "CUDA_")) or name.lower().endswith("_proxy"):
+                monkeypatch.delenv(name)
+        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+        # A test that forgets to name its index must not reach a real one.
+        monkeypatch.setenv("PIP_INDEX_URL", (tmp_path / "no-index").as_uri())
+
+
+@pytest.fixture
+def cli():
+    def run(*arguments, **options):
+        return CliRunner().invoke(
+            main, list(map(str, arguments)), catch_exceptions=False, **options
+        )
+
+    return run
+
+
+@pytest.fixture
+def report(cli):
+    """Runs the command for its JSON, checking the exit code and the schema."""
+
+    def run(*arguments, exit_code=0):
+        result = cli(*arguments, "--format", "json")
+        assert result.exit_code == exit_code, result.output
+        document = json.loads(result.stdout)
+        VALIDATOR.validate(document)
+        return document
+
+    return run
+
+
+@pytest.fixture
+def make_wheel(tmp_path):
+    def make(files, name="demo", version="1.0", tag="py3-none-linux_x86_64", **options):
+        path = tmp_path / f"{name}-{version}-{tag}.whl"
+        path.write_bytes(builders.wheel(files, name, version, **options))
+        return path
+
+    return make

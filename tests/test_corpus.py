@@ -1,0 +1,74 @@
+"""Public wheels. The verdicts are model-labelled from the reports that each row cites."""
+
+import json
+from functools import cache
+
+import pytest
+
+import kernelscan
+from tests import corpus
+
+pytestmark = pytest.mark.corpus
+
+INVENTORY = json.loads((corpus.DATA / "inventory.json").read_text())
+SMALL = ("torchvision-0.21.0", "ctransformers-0.2.27")
+
+
+def case(wheel, *values, name=""):
+    marks = [pytest.mark.small_corpus] if wheel.startswith(SMALL) else []
+    return pytest.param(wheel, *values, marks=marks, id="-".join(wheel.split("-")[:2]) + name)
+
+
+@cache
+def scanned(wheel):
+    return kernelscan.scan(corpus.wheel(wheel))
+
+
+@pytest.mark.parametrize("wheel", [case(wheel) for wheel in INVENTORY])
+def test_inventory(wheel):
+    assert {
+        library.path: {
+            "modules": library.modules,
+            "targets": library.targets,
+            "relocatable_targets": library.relocatable_targets,
+        }
+        for library in scanned(wheel).libraries
+        if library.kind != "link-input"
+    } == INVENTORY[wheel]
+
+
+@pytest.mark.parametrize(
+    ("wheel", "row"),
+    [case(r["wheel"], r, name=f"-{r['gpu']}") for r in corpus.rows(corpus.DATA / "verdicts.csv")],
+)
+def test_verdict(wheel, row):
+    verdict = scanned(wheel).check(row["gpu"], row["driver"] or None)
+    assert verdict.outcome in row["outcome"].split("|"), verdict
+    if row["rule"] or row["library"]:
+        assert any(
+            row["rule"] in ("", finding.rule) and row["library"] in (finding.library or "")
+            for finding in verdict.findings
+        ), verdict
+
+
+def test_modules_with_kernels():
+    assert scanned("torch-2.11.0").check("T4").modules == (403, 0, 0, 99)
+    assert sum(scanned("onnxruntime_gpu-1.24.1").check("H100").modules) == 166
+
+
+def test_onnxruntime_1_23_regressed_on_rtx_50():
+    old, new = scanned("onnxruntime_gpu-1.22.0"), scanned("onnxruntime_gpu-1.23.0")
+    (failure,) = kernelscan.Policy(baseline=old).check(new).failures
+    assert "RTX 5090 (12.0)" in failure.message
+    policy = kernelscan.Policy(require="90-virtual")
+    assert (policy.check(old).passed, policy.check(new).passed) == (True, False)
+
+
+def test_torch_2_11_does_not_hold_what_its_union_lists():
+    def at_fault(targets):
+        failures = kernelscan.Policy(require=targets).check(scanned("torch-2.11.0")).failures
+        return [failure.library.rpartition("/")[2] for failure in failures]
+
+    assert at_fault("8.0;8.6;9.0;10.0;12.0") == []
+    assert at_fault("7.5") == ["libtorch_cuda_linalg.so"]
+    assert "libtorch_cuda.so" in at_fault("10.3")

@@ -1,0 +1,148 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from tests import builders as b
+
+SITE = "venv/lib/python3.12/site-packages"
+NEW, OLD = b.library("sm_80 sm_120"), b.library("sm_70 sm_80")
+
+
+def write(path, data):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(data if isinstance(data, bytes) else data.encode())
+
+
+def install(name, files, version="1.0", site=SITE, requires=()):
+    for path, data in files.items():
+        write(f"{site}/{path}", data)
+    info = f"{site}/{name}-{version}.dist-info"
+    write(f"{info}/METADATA", b.metadata(name, version, requires))
+    write(f"{info}/RECORD", "".join(f'"{path}",,{len(data)}\r\n' for path, data in files.items()))
+
+
+def libraries(document):
+    return {p["name"]: [lib["path"] for lib in p["libraries"]] for p in document["packages"]}
+
+
+def rules(document):
+    return [finding["rule"] for finding in document["findings"]]
+
+
+@pytest.fixture(autouse=True)
+def venv():
+    write("venv/pyvenv.cfg", "home = /nowhere\n")
+    write("venv/bin/python", "#!/bin/sh\ntouch was-run\n")
+    os.chmod("venv/bin/python", 0o755)
+    write(f"{SITE}/hook.pth", "import pathlib; pathlib.Path('was-run').touch()\n")
+    install("fine", {"fine/a,b.so": NEW})
+    install("pure", {"pure/__init__.py": b""})
+
+
+@pytest.mark.parametrize("arguments", [["venv"], ["venv/bin/python"], [SITE], ["."], []])
+def test_the_packages_at_fault_come_first(report, cli, monkeypatch, arguments):
+    monkeypatch.setenv("VIRTUAL_ENV", "venv")
+    install("slow", {"slow/x.so": b.library("sm_80 compute_80")})
+    install("zbroken", {"zbroken/x.so": OLD})
+    document = report("env", *arguments, "--gpu", "5090", exit_code=1)
+    assert list(libraries(document)) == ["zbroken", "slow", "fine", "pure"]
+    assert [(o["outcome"], o["at_fault"]) for o in document["overall"]] == [
+        ("fails", ["zbroken 1.0"])
+    ]
+    text = cli("env", *arguments, "--gpu", "5090").stdout
+    assert "No CUDA code in 1 package." in text
+    assert "pure" not in text
+    assert not Path("was-run").exists()
+
+
+def test_unowned_binaries_are_reported_and_links_count_once(report):
+    write(f"{SITE}/stray/x.so.1", OLD)
+    os.symlink("x.so.1", f"{SITE}/stray/x.so")
+    os.link(f"{SITE}/stray/x.so.1", f"{SITE}/stray/x.so.2")
+    os.symlink("lib", "venv/lib64")
+    assert libraries(report("env", "venv")) == {
+        "fine": ["fine/a,b.so"],
+        "stray (no distribution)": ["stray/x.so.1"],
+        "pure": [],
+    }
+
+
+def test_an_embedded_windows_python(report):
+    site = "app/system/python/Lib/site-packages"
+    install(
+        "torch",
+        {"torch/cuda.dll": b.dll("sm_80 sm_90"), "torch/ptxas.exe": b.ptxas("12.4")},
+        site=site,
+    )
+    write("app/system/python/python.exe", "MZ")
+    for path in ("app", "app/system/python/python.exe"):
+        (package,) = report("env", path, "--gpu", "5070 Ti", exit_code=1)["packages"]
+        assert (package["name"], len(package["compilers"])) == ("torch", 1)
+
+
+def test_a_conda_prefix(report):
+    install("fine", {"fine/x.so": NEW}, site="conda/lib/python3.12/site-packages")
+    write("conda/lib/libblas.so.12", OLD)
+    write("conda/pkgs/unused/lib/libx.so", OLD)
+    record = {"name": "libblas", "version": "12", "files": ["lib/libblas.so.12"]}
+    write("conda/conda-meta/libblas-12-0.json", json.dumps(record))
+    assert libraries(report("env", "conda")) == {
+        "fine": ["fine/x.so"],
+        "libblas": ["lib/libblas.so.12"],
+    }
+
+
+def test_a_damaged_library_gets_no_verdict(report):
+    install("cut", {"cut/good.so": NEW, "cut/bad.so": NEW[:500]})
+    document = report("env", "venv", "--gpu", "5090", exit_code=2)
+    assert document["errors"][0]["member"] == "cut/bad.so"
+    assert list(libraries(document)) == ["fine", "pure"]
+
+
+def test_what_is_no_environment_or_has_no_cuda_code_does_not_pass(cli):
+    install("pure", {}, site="plain/site-packages")
+    os.mkdir("empty")
+    paths = "empty", "missing", "plain/site-packages"
+    assert [cli("env", path, "--gpu", "T4").exit_code for path in paths] == [2, 2, 1]
+
+
+def test_the_stall_limit_applies_to_the_sum(cli):
+    for name in "ab":
+        install(name, {f"{name}/x.so": b.library(b.fatbin("compute_80", ballast=1_000_000))})
+    codes = [cli("env", "venv", "--gpu=5090", "--max-stall", limit).exit_code for limit in (10, 20)]
+    assert codes == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("version", "companion", "options"),
+    [
+        ("1.0+cpu", "other", {}),
+        ("1.0", "torchvision", {"requires": ["torch==1.0"]}),
+        ("1.0", "torch-gpu", {}),
+    ],
+)
+def test_a_cpu_only_build_beside_its_companions(report, version, companion, options):
+    install("torch", {"torch/libtorch_cpu.so": b.elf({})}, version)
+    install("numpy", {"numpy/core.so": b.elf({})})
+    install(companion, {"companion/x.so": NEW}, **options)
+    (finding,) = report("env", "venv")["findings"]
+    assert (finding["rule"], finding["message"].split()[0]) == ("cpu-only-build", "torch")
+
+
+def test_a_cpu_only_build_is_given_away_by_a_missing_link(report):
+    install("torch", {"torch/torch_cpu.dll": b.pe({})})
+    assert rules(report("env", "venv")) == []
+    install("ext", {"ext/x.pyd": b.dll("sm_80", needed=["torch_cpu.dll", "torch_cuda.dll"])})
+    assert rules(report("env", "venv")) == ["cpu-only-build"]
+
+
+@pytest.mark.parametrize(("major", "expected"), [(12, ["mixed-cuda-majors"]), (13, [])])
+def test_packages_that_link_across_cuda_majors(report, major, expected):
+    install("core", {"core/libcore.so": b.elf({}, needed=["libcudart.so.13", "libhelper.so"])})
+    install("helper", {"libhelper.so": b.library(b.fatbin("sm_80", toolkit=111))})
+    install(
+        "ext", {"ext/x.so": b.library(b.fatbin("sm_80", toolkit=major * 10), needed=["libcore.so"])}
+    )
+    assert rules(report("env", "venv")) == expected
