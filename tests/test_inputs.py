@@ -34,6 +34,7 @@ BAD_FILES = {
     "html": (b"<!DOCTYPE html><title>404</title>", "HTML"),
     "lfs": (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
     "half": (WHEEL[: len(WHEEL) // 2], "incomplete download"),
+    "text-crc": (b.wheel({"a.py": b"good"}, method=0).replace(b"good", b"evil"), "a.py: bad CRC"),
     "directory": (b.patched(WHEEL, DIRECTORY_AT, "<I", 0), "damaged zip directory"),
 }
 BAD_MEMBERS = {
@@ -94,7 +95,8 @@ def test_nothing_to_scan_does_not_pass(cli):
 
 
 @pytest.mark.parametrize(
-    ("limit", "value"), [("MEMBERS", 2), ("MODULES_PER_FILE", 1), ("ZIP_DIRECTORY_BYTES", 99)]
+    ("limit", "value"),
+    [("MEMBERS", 2), ("MODULES_PER_FILE", 1), ("GROUPS_PER_FILE", 0), ("ZIP_DIRECTORY_BYTES", 99)],
 )
 def test_limits(monkeypatch, limit, value):
     monkeypatch.setattr(limits, limit, value)

@@ -25,12 +25,16 @@ _NAME = r"[A-Za-z0-9][\w.-]*\s*(\[[\w\s,.-]*\])?\s*"
 _WITH_VERSION = re.compile(_NAME + r"(\(?\s*([=~!]=|[<>])|@\s*\w+(\+\w+)?://)")
 # A dot, or a version after a hyphen, marks a file's name.
 _BARE_NAME = re.compile(r"(?!.*-\d+(-|$))[A-Za-z0-9][\w-]*(\[[\w\s,.-]+\])?")
-# A build that produced no such folder must not be judged by a stranger's package of that name.
-_BUILD_FOLDERS = ("artifacts", "build", "dist", "out", "output", "target", "wheelhouse", "wheels")
+# A folder that a build did not produce, or a misplaced subcommand, must not be judged by a
+# stranger's package of that name.
+_NEVER_PROJECTS = (
+    *("artifacts", "build", "dist", "out", "output", "target", "venv", "wheelhouse", "wheels"),
+    *("diff", "env", "find", "gpus", "scan"),
+)
 
 
 def is_requirement(argument: str) -> bool:
-    if os.path.lexists(argument) or argument.lower() in _BUILD_FOLDERS:
+    if os.path.lexists(argument) or argument.lower() in _NEVER_PROJECTS:
         return False
     return bool(_WITH_VERSION.match(argument) or _BARE_NAME.fullmatch(argument))
 

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kernelscan import limits
+from kernelscan.errors import ReadError
 from kernelscan.formats.modules import Module
 from kernelscan.formats.probe import SAMPLED_NAMES
 from kernelscan.formats.sections import Placement
@@ -50,6 +52,8 @@ def _group(
         offset = module.offset
         key = module.images, offset in placement.registered, offset in placement.device_linked
         alike[key].append(module)
+    if len(alike) > limits.GROUPS_PER_FILE:
+        raise ReadError(f"more than the limit of {limits.GROUPS_PER_FILE} kinds of module")
     groups = []
     for (images, registered, linked), members in alike.items():
         inflated = zip(*(module.inflated for module in members), strict=True)

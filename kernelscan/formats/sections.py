@@ -32,8 +32,11 @@ def place(
     """Raises ReadError if a fatbin section holds anything but fatbins and padding."""
     starts = [module.offset for module in modules]
     found: dict[Role, set[int]] = {Role.FATBINS: set(), Role.RELOCATABLE: set()}
+    end = 0
     for region in sorted(host.regions, key=lambda region: region.offset):
-        if region.role in found:
+        if region.role in found and region.size:
+            if region.offset < end:
+                raise ReadError("damaged section table: two fatbin sections overlap")
             end = region.offset + region.size
             inside = modules[bisect_left(starts, region.offset) : bisect_left(starts, end)]
             _check_tiling(window, region, inside, host.pads_sections)

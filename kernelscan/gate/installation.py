@@ -71,8 +71,10 @@ def combine(device: Device, verdicts: Sequence[Verdict]) -> Overall:
         if verdict.outcome is not Outcome.NATIVE and verdict.outcome.runs == outcome.runs
     ]
     low, high = (round(sum(v.stall_seconds[end] for v in verdicts), 3) for end in (0, 1))
+    needed = [verdict.minimum_driver for verdict in verdicts if verdict.minimum_driver]
+    minimum = max(needed) if needed and outcome is not Outcome.FAILS else None
     return Overall(
-        device.gpu, device.driver.name, outcome, tuple(at_fault), (low, high), device.local
+        device.gpu, device.driver.name, outcome, tuple(at_fault), (low, high), minimum, device.local
     )
 
 

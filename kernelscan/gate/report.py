@@ -85,7 +85,8 @@ class Overall(NamedTuple):
     outcome: Outcome
     at_fault: tuple[str, ...]
     stall_seconds: tuple[float, float]
-    local: bool = False
+    minimum_driver: str | None
+    local: bool
 
 
 class Attempt(NamedTuple):

@@ -119,6 +119,7 @@ def _overall(overall: Overall) -> Json:
         "outcome": overall.outcome,
         "at_fault": overall.at_fault,
         "stall_seconds": overall.stall_seconds,
+        "minimum_driver": overall.minimum_driver,
     }
 
 

@@ -49,14 +49,23 @@ def reason(result: Verdict | Overall) -> str:
 
 
 def matrix_table(matrix: Sequence[Verdict | Overall], local: Sequence[Verdict | Overall]) -> Table:
-    """Neighbouring capabilities with the same result share a row. Jetsons come last."""
+    """Neighbouring capabilities with the same result share a row. Jetsons come last.
+
+    A row names its oldest driver if that is newer than the one in the report's heading.
+    """
     known = tables.capabilities()
     here = {result.gpu.arch for result in local}
+    oldest = min((r.minimum_driver for r in matrix if r.minimum_driver), default=None)
+
+    def row_key(result: Verdict | Overall) -> tuple[bool, bool, Outcome, str]:
+        arch, remarks = result.gpu.arch, [reason(result)]
+        if result.minimum_driver not in (None, oldest) and result.outcome is not Outcome.FAILS:
+            remarks.append(f"driver {result.minimum_driver}+")
+        return known[arch].jetson, arch in here, result.outcome, "; ".join(filter(None, remarks))
+
     rows = []
     ordered = sorted(matrix, key=lambda result: known[result.gpu.arch].jetson)
-    for (jetson, marked, outcome, why), alike in groupby(
-        ordered, lambda r: (known[r.gpu.arch].jetson, r.gpu.arch in here, r.outcome, reason(r))
-    ):
+    for (jetson, marked, outcome, why), alike in groupby(ordered, row_key):
         archs = [result.gpu.arch for result in alike]
         span = "-".join(dict.fromkeys([capability(archs[0]), capability(archs[-1])]))
         names = [name.removeprefix("Jetson ") for arch in archs for name in known[arch].examples]

@@ -43,7 +43,11 @@ def _package(page: Page, report: Report, detail: Detail) -> None:
     package = report.package
     shows_matrix = not (report.settings.devices or report.settings.required or report.diff)
     platform = f" ({package.platform.rpartition('.')[2]})" if package.platform else ""
-    page.heading(package.title + platform, _needs(report, shows_matrix))
+    versions = tables.cuda_versions(package)
+    results = report.matrix if shows_matrix else report.verdicts
+    page.heading(
+        package.title + platform, _needs(versions and f"CUDA {versions}", results, shows_matrix)
+    )
     if not shows_matrix:
         page.table(tables.verdict_table(report.verdicts))
         _assumptions(page, report.verdicts)
@@ -68,14 +72,11 @@ def _package(page: Page, report: Report, detail: Detail) -> None:
         _contents(page, report, detail)
 
 
-def _needs(report: Report, from_matrix: bool) -> str:
-    versions = tables.cuda_versions(report.package)
-    verdicts = report.matrix if from_matrix else report.verdicts
-    branches = [int(verdict.minimum_driver) for verdict in verdicts if verdict.minimum_driver]
-    parts = [f"CUDA {versions}"] if versions else []
-    if branches:
-        parts.append(f"needs driver {(min if from_matrix else max)(branches)}+")
-    return ", ".join(parts)
+def _needs(first: str, results: Sequence[Verdict | Overall], is_matrix: bool) -> str:
+    """The driver that some GPU of a matrix needs, or that all of the named GPUs need."""
+    branches = [result.minimum_driver for result in results if result.minimum_driver]
+    driver = f"needs driver {(min if is_matrix else max)(branches)}+" if branches else ""
+    return ", ".join(filter(None, (first, driver)))
 
 
 def _assumptions(
@@ -110,11 +111,11 @@ def _verdict(page: Page, report: Report, verdict: Verdict, detail: Detail, of: s
 
 def _rulings(page: Page, rulings: Sequence[Ruling], detail: Detail) -> None:
     notes = [ruling for ruling in rulings if ruling.level == "note" and not ruling.ignored_by]
-    hidden = [] if detail.verbose else notes[_MOST_NOTES:]
+    hidden = set() if detail.verbose else set(map(id, notes[_MOST_NOTES:]))
     # The same error and fix often apply to several libraries.
     said = set()
     for ruling in rulings:
-        if ruling in hidden:
+        if id(ruling) in hidden:
             continue
         finding = ruling.finding
         level = "ignored" if ruling.ignored_by else "error" if ruling.fails else finding.severity
@@ -144,14 +145,11 @@ def _contents(page: Page, report: Report, detail: Detail) -> None:
 
 
 def _installation(page: Page, run: Run, detail: Detail) -> None:
-    page.heading(run.installation or "", wording.counted(len(run.reports), "package"))
-    if run.overall:
-        page.table(tables.verdict_table(run.overall))
-        _assumptions(page, run.overall)
-    else:
-        matrix = overall_matrix(run)
-        page.table(tables.matrix_table(matrix, ()))
-        _assumptions(page, matrix)
+    results = run.overall or overall_matrix(run)
+    count = wording.counted(len(run.reports), "package")
+    page.heading(run.installation or "", _needs(count, results, not run.overall))
+    page.table(tables.verdict_table(results) if run.overall else tables.matrix_table(results, ()))
+    _assumptions(page, results)
     page.table(tables.package_table(run))
     if folded := tables.without_cuda_code(run):
         page.gap()

@@ -48,18 +48,17 @@ class ZipArchive:
 
     def head(self, info: zipfile.ZipInfo) -> bytes:
         """The first bytes of a member, inflating no more than that."""
-        if not info.file_size:
+        if not info.file_size and not info.CRC:
             return b""
-        offset = self._data_offset(info)
-        data = self.blob.read_at(offset, min(info.compress_size, _HEAD_READ))
-        if info.compress_type == zipfile.ZIP_STORED:
-            return data[:HEAD_BYTES]
-        head = next(self._expand(info, [data], HEAD_BYTES), b"")
-        if len(head) < min(info.file_size, HEAD_BYTES):
+        data = self.blob.read_at(self._data_offset(info), min(info.compress_size, _HEAD_READ))
+        head = next(self._expand(info, [data], HEAD_BYTES + 1), b"")
+        is_whole = len(head) == info.file_size and zlib.crc32(head) == info.CRC
+        if not is_whole and min(len(head), info.file_size) <= HEAD_BYTES:
+            # Damaged, or oddly packed: the full reader can tell which.
             head = b""
             for chunk in self.chunks(info):
-                head += chunk[:HEAD_BYTES]
-                if len(head) >= HEAD_BYTES:
+                head += chunk[: HEAD_BYTES + 1]
+                if len(head) > HEAD_BYTES:
                     break
         return head[:HEAD_BYTES]
 
