@@ -113,6 +113,12 @@ def test_python_m_and_version():
     assert result.stdout == f"kernelscan {kernelscan.__version__}\n"
 
 
+def test_a_large_dll_leaves_standard_error_empty(make_wheel):
+    path = make_wheel({"x.dll": b.dll(b.fatbin("sm_80", ballast=40_000_000))})
+    result = subprocess.run([*MODULE, path, "--gpu=A100"], capture_output=True)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
 def test_a_cp1252_console(make_wheel):
     path = make_wheel({"\u6838.so": b.library("sm_80")})
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}

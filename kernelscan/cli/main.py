@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import io
 import os
+import signal
 import sys
 from typing import Any
 
@@ -19,6 +20,13 @@ _UNUSABLE = 2
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
+
+
+def _interrupt(*_: object) -> None:
+    """Leave at once. A KeyboardInterrupt inside the import of a C++ extension would abort."""
+    if os.isatty(2):
+        os.write(2, b"\n")
+    os._exit(_INTERRUPTED)
 
 
 class _ScanByDefault(click.Group):
@@ -43,6 +51,8 @@ class _ScanByDefault(click.Group):
         # moments between chunks, and by default waits 5 ms for it each time.
         sys.setswitchinterval(0.0002)
         gc.set_threshold(100_000)
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, _interrupt)
         try:
             return self.main(*args, **options)
         finally:
@@ -54,8 +64,6 @@ class _ScanByDefault(click.Group):
         except KernelscanError as error:
             print_error(error)
             ctx.exit(_UNUSABLE)
-        except KeyboardInterrupt:
-            ctx.exit(_INTERRUPTED)
         except BrokenPipeError:
             # Python flushes standard output once more as it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -14,7 +14,7 @@ from kernelscan.formats.window import Window
 from kernelscan.inventory.model import Image
 
 _NOT_PADDING = re.compile(rb"[^\0]")
-_PADDING_STEP = 256
+_PADDING_STEP = 16 * limits.KIB
 _PTX_STEP = limits.MIB
 _PTX_OVERLAP = 16 * limits.KIB
 

@@ -27,6 +27,7 @@ def _parse_headers(head: bytes) -> Any:
     import lief
 
     lief.logging.disable()
+    lief.disable_leak_warning()
     config = lief.PE.ParserConfig()
     for part in ("exports", "imports", "reloc", "rsrc", "signature", "exceptions"):
         setattr(config, f"parse_{part}", False)
@@ -42,7 +43,8 @@ class Pe:
         self._head = window.read(0, min(window.size, _HEADER_BYTES))
         if window.size > _PRELOAD_ABOVE:
             # Importing LIEF takes half a second, in which the file can already be inflating.
-            threading.Thread(target=import_module, args=["lief"]).start()
+            # A daemon thread that is stopped inside that import aborts the process.
+            threading.Thread(target=import_module, args=["lief"], daemon=False).start()
 
     @cached_property
     def _binary(self) -> Any:

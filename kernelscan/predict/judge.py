@@ -27,6 +27,8 @@ class Judge:
         self._strict = strict
         self._most_kernels = None if all_kernels else _SAMPLED_KERNELS
         self._units = structure.units(inventory)
+        # A wheel can hold a thousand libraries that were all built alike.
+        self._distinct_units = list({structure.shape(unit): unit for unit in self._units}.values())
         # Copies are judged once, but they are counted.
         self._counted = [unit[0] for unit in self._units if unit[0].kind == "loose"]
         self._counted += [library for library in inventory.libraries if library.kind == "binary"]
@@ -53,7 +55,8 @@ class Judge:
                 local=device.local,
             )
         counts = self._counts(device)
-        minimum = self._minimum_driver(device)
+        assessment = self._assess(device)
+        minimum = self._minimum_driver(device, assessment)
         if unsupported := package_findings.unsupported_gpu(device):
             return Verdict(
                 *about,
@@ -63,7 +66,6 @@ class Judge:
                 (unsupported, *notes),
                 minimum_driver=minimum,
             )
-        assessment = self._assess(device)
         cost = stall.estimate(assessment.running)
         explained = [
             *self._findings(assessment, device, most_kernels),
@@ -96,17 +98,20 @@ class Judge:
                 counts[decide(group, library, device).outcome.value] += group.count
         return ModuleCounts(**counts)
 
-    def _minimum_driver(self, device: Device) -> str | None:
+    def _minimum_driver(self, device: Device, assessment: Assessment) -> str | None:
         """The oldest branch that adds no fault to those on the newest driver."""
+
+        def faults(candidate: Device) -> int:
+            return assess(self._inventory, self._distinct_units, candidate, self._strict).faults
+
         newest = Device.of(device.gpu)
-        best = self._assess(newest)
+        best = assessment if device == newest else self._assess(newest)
         if best.outcome is Outcome.FAILS or device.gpu.arch not in tables.capabilities():
             return None
+        unavoidable = faults(newest)
         branches = [Device(device.gpu, drivers.of_toolkit(row)) for row in tables.toolkits()]
         supported = [old for old in branches if not package_findings.unsupported_gpu(old)]
-        index = bisect_left(
-            supported, True, key=lambda old: self._assess(old).faults <= best.faults
-        )
+        index = bisect_left(supported, True, key=lambda old: faults(old) <= unavoidable)
         return supported[index].driver.name if index < len(supported) else None
 
     def _findings(

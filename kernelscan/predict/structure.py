@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -91,6 +91,20 @@ def _merged(groups: list[ModuleGroup]) -> ModuleGroup:
         sizes=sizes,
         count=sum(group.count for group in groups),
         kernels=tuple(dict.fromkeys(name for group in groups for name in group.kernels)),
+    )
+
+
+def shape(unit: Alternatives) -> Hashable:
+    """Equal for units that have the same faults on every device: all but names and sizes."""
+    return tuple(
+        (
+            library.kind,
+            library.toolkit,
+            is_vendored(library),
+            tuple(replace(group, sizes=(), kernels=()) for group in library.groups),
+            tuple(group.images for group in library.relocatable),
+        )
+        for library in unit
     )
 
 

@@ -14,7 +14,7 @@ from kernelscan.gate.report import Attempt, Overall, Report, Run
 from kernelscan.inventory.model import Inventory, Library, ModuleGroup, dotted
 from kernelscan.inventory.targets import PTX, SASS, Target, capability
 from kernelscan.predict import structure
-from kernelscan.predict.verdict import Outcome, Verdict
+from kernelscan.predict.verdict import Outcome, Rule, Verdict
 
 if TYPE_CHECKING:
     from kernelscan.gate.diff import Diff
@@ -240,7 +240,10 @@ def conclusion(run: Run) -> str | None:
     failed = [ruling.finding.rule for _, ruling in run.every_ruling if ruling.fails]
     if failed:
         return f"Failed: {', '.join(dict.fromkeys(failed))}."
-    return "Passed." if any(report.gated for report in run.reports) else None
+    if not any(report.gated for report in run.reports):
+        return None
+    skipped = sum(ruling.finding.rule is Rule.NOT_JUDGED for ruling in run.rulings)
+    return f"Passed, with {wording.counted(skipped, 'package')} not judged." if skipped else "Passed."
 
 
 def search_result(run: Run) -> str:
