@@ -200,7 +200,9 @@ def test_a_second_broken_library_is_a_regression(report, make_wheel):
     full, short = b.library(*["sm_75 sm_80"] * 4), b.library("sm_80 sm_90")
     old = make_wheel({"a.so": full, "b.so": short, "c.so": b.library("sm_75 sm_80")}, version="1")
     new = make_wheel({"a.so": full, "b.so": short, "c.so": short}, version="2")
-    assert ("regression", "c.so") in findings(report("diff", old, new, "--gpu", "T4", exit_code=1))
+    assert findings(report("diff", old, new, "--gpu", "T4", exit_code=1)) == [
+        ("regression", "c.so")
+    ]
 
 
 def test_each_wheel_is_compared_with_its_own_platform(report, make_wheel, cli):

@@ -36,8 +36,9 @@ def packages(invocation: Invocation, arguments: Sequence[str]) -> Run:
             )
     rulings = list(across_packages(reports))
     if invocation.flags["fail_on"] not in (None, "never") and not any(r.verdicts for r in reports):
-        message = "--fail-on has no effect without a GPU; add --gpu."
-        rulings += [Ruling(Finding(Rule.UNUSED_SETTING, "warning", None, message))] * bool(reports)
+        message = "--fail-on has no effect without a GPU."
+        unused = Finding(Rule.UNUSED_SETTING, "warning", None, message, "", "add --gpu.")
+        rulings += [Ruling(unused)] if reports else []
     return Run(tuple(reports), tuple(errors), tuple(rulings))
 
 

@@ -124,7 +124,9 @@ def _compare(
 
 def _no_baseline() -> Finding:
     message = "none of the baselines has this name and platform, so nothing was compared."
-    return Finding(Rule.REGRESSION, "error", None, message)
+    return Finding(
+        Rule.REGRESSION, "error", None, message, maintainer_advice="add a baseline for it."
+    )
 
 
 def across_packages(reports: Sequence[Report]) -> Iterator[Ruling]:
@@ -139,8 +141,11 @@ def across_packages(reports: Sequence[Report]) -> Iterator[Ruling]:
     for ignore in ignores:
         if not any(map(ignore.covers, findings)):
             where = f" in {ignore.library}" if ignore.library else ""
-            message = f"the ignore of {ignore.rule}{where} matches nothing; remove it."
-            yield Ruling(Finding(Rule.UNUSED_SETTING, "warning", None, message))
+            message = f"the ignore of {ignore.rule}{where} matches nothing."
+            fix = "correct or remove it."
+            yield Ruling(
+                Finding(Rule.UNUSED_SETTING, "warning", None, message, maintainer_advice=fix)
+            )
 
 
 def _inconsistent_wheels(reports: Sequence[Report]) -> Iterator[Finding]:

@@ -22,6 +22,8 @@ class GpuChange(NamedTuple):
     old: Verdict
     new: Verdict
     worse: bool
+    # With an unchanged outcome: the libraries that broke.
+    only_in: frozenset[str | None] | None = None
 
 
 class LibraryChange(NamedTuple):
@@ -67,21 +69,18 @@ def compare(
     both = list(zip(verdicts(old), verdicts(new), strict=True))
     gpus = []
     for before, after in both:
-        broke = {old_path.get(path or "", path) for path in _broken(after)} - _broken(before)
+        was_broken = _broken(before)
+        broke = frozenset(p for p in _broken(after) if old_path.get(p or "", p) not in was_broken)
         if step := after.outcome.badness - before.outcome.badness:
             gpus.append(GpuChange(before, after, worse=step > 0))
         elif after.outcome is Outcome.PARTIAL and broke:
-            gpus.append(GpuChange(before, after, worse=True))
+            gpus.append(GpuChange(before, after, worse=True, only_in=broke))
     changes = [_library_change(before, after) for before, after in pairs]
     changes = [change for change in changes if change.gained or change.lost]
     findings = (
         *_regressions(gpus, old),
         *_raised_drivers(both, old, "warning" if driver else "error"),
-        *(
-            Finding(Rule.TARGET_LOST, "warning", change.path, _lost_message(change))
-            for change in changes
-            if change.lost
-        ),
+        *(_lost_targets(change) for change in changes if change.lost),
     )
     return Diff(old, tuple(gpus), tuple(changes), _sizes(old, new), findings)
 
@@ -112,9 +111,11 @@ def _library_change(old: Library | None, new: Library | None) -> LibraryChange:
     )
 
 
-def _lost_message(change: LibraryChange) -> str:
+def _lost_targets(change: LibraryChange) -> Finding:
     lost = wording.listed(change.lost, 16)
-    return f"no longer has {lost}." if change.new_path else f"is gone; it had {lost}."
+    message = f"no longer has {lost}." if change.new_path else f"is gone; it had {lost}."
+    fix = "restore what was lost, or save a new baseline if this is intended."
+    return Finding(Rule.TARGET_LOST, "warning", change.path, message, maintainer_advice=fix)
 
 
 def _sizes(old: Inventory, new: Inventory) -> tuple[SizeChange, ...]:
@@ -133,6 +134,7 @@ def _regressions(changes: Sequence[GpuChange], old: Inventory) -> Iterator[Findi
             # One finding for each library at fault, so that ignoring one cannot hide another.
             outcome = change.new.outcome
             causes = [f for f in change.new.findings if f.outcome is outcome]
+            causes = [f for f in causes if not change.only_in or f.library in change.only_in]
             for rule, library in dict.fromkeys((f.rule, f.library) for f in causes):
                 alike[change.old.outcome, outcome, rule, library].append(change.new)
     for (before, after, rule, library), verdicts in alike.items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kernelscan import wording
 from kernelscan.inventory.model import Inventory, Library, ModuleGroup, bytes_per_target
@@ -40,7 +41,9 @@ def missing_targets(
                     yield _missing(library.path, f"{which} {_lack(count)}", targets, count)
                 else:
                     message = f"lacks {wording.listed(targets)}, which another build of it has."
-                    yield Finding(Rule.MISSING_TARGET, "warning", library.path, message)
+                    yield replace(
+                        _missing(library.path, "", targets), severity="warning", message=message
+                    )
             yield from _exempt(library, required, _held_to_it(library, strict, has_general_code))
 
 
@@ -121,7 +124,8 @@ def _exempt(
             "note" if deliberate else "warning",
             library.path,
             f"{wording.counted(count, 'specialised module')} ({wording.listed(targets)}) not held "
-            "to the required targets; --strict includes them.",
+            "to the required targets.",
+            maintainer_advice="" if deliberate else "if that is an oversight, gate with --strict.",
             modules=count,
             inferred=True,
         )

@@ -90,7 +90,12 @@ class Finding:
 
     @property
     def advice(self) -> str:
-        return " ".join(f"{label}: {text}" for label, text in self.fixes)
+        """The error to expect and the fixes, as one text."""
+        parts = [f'The error is "{self.error}".'] if self.error else []
+        parts += [f"{label}: {text}" for label, text in self.fixes]
+        if not parts and self.rule is Rule.NOT_JUDGED:
+            return "Check this part separately."
+        return " ".join(parts) or "No action is needed."
 
     @property
     def fixes(self) -> list[tuple[str, str]]:
@@ -106,7 +111,7 @@ class Finding:
 
     def details(self, most_kernels: int | None = 3) -> list[tuple[str, str]]:
         """Labelled lines that follow the headline in every format."""
-        lines = [("You will see", f'"{self.error}"')] if self.error else []
+        lines = [("Error", f'"{self.error}"')] if self.error else []
         if self.kernels:
             shown = ", ".join(self.kernels[:most_kernels])
             lines.append(("Kernels", shown if most_kernels is None else f"for example {shown}"))

@@ -243,7 +243,9 @@ def conclusion(run: Run) -> str | None:
     if not any(report.gated for report in run.reports):
         return None
     skipped = sum(ruling.finding.rule is Rule.NOT_JUDGED for ruling in run.rulings)
-    return f"Passed, with {wording.counted(skipped, 'package')} not judged." if skipped else "Passed."
+    return (
+        f"Passed, with {wording.counted(skipped, 'package')} not judged." if skipped else "Passed."
+    )
 
 
 def search_result(run: Run) -> str:

@@ -42,6 +42,8 @@ class FileBlob(Blob):
         self.size = file.seek(0, io.SEEK_END)
 
     def read_at(self, offset: int, length: int) -> bytes:
+        if offset >= self.size:
+            return b""
         with self._lock:
             self._file.seek(offset)
             return self._file.read(length)

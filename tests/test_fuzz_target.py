@@ -1,0 +1,45 @@
+"""What scripts/fuzz.py runs, replayed on its seeds and on anything that it has found."""
+
+import kernelscan
+from kernelscan.formats.reader import read_file
+from kernelscan.formats.sniff import Format, identify
+from kernelscan.formats.window import BytesWindow
+from kernelscan.inventory import stored
+from tests import builders
+
+
+def exercise(data):
+    """Whatever the bytes, there is a verdict that survives storage, or a ReadError."""
+    try:
+        package = kernelscan.scan(data, all_kernels=len(data) % 2 == 0)
+        if identify(data) in (Format.ELF, Format.PE):
+            read_file(BytesWindow(data), identify(data), "x", with_links=True)
+    except (kernelscan.ReadError, kernelscan.UsageError) as error:
+        return str(error)
+    assert stored.load(stored.dump(package)).libraries == package.libraries
+    return str(kernelscan.Policy(gpus=["B300"], require="9.0", exact=True).check(package))
+
+
+def seeds():
+    library = builders.library("sm_80 compute_80", builders.fatbin("sm_100f", fast_path=True))
+    large = [builders.fatbin("sm_90", ballast=300_000, packing=p) for p in ("lz4", "zstd")]
+    return [
+        *(
+            path.read_bytes()
+            for path in sorted(builders.TRUTH.iterdir())
+            if path.stat().st_size < 6000
+        ),
+        *large,
+        library,
+        builders.truth("rdc-sm80_ptx80.so"),
+        builders.dll("sm_80", needed=["cudart64_12.dll"]),
+        builders.static_archive(library),
+        builders.elf({".rodata": b"nvrtc: error: \0Ptx optimizing assembler"}, needed=["libc.so"]),
+        builders.wheel({"x.so": library}),
+        builders.zipped({"a.whl": builders.wheel({"x.so": library}, method=0)}, method=0),
+    ]
+
+
+def test_the_seeds_and_every_find_give_a_result():
+    finds = [path.read_bytes() for path in builders.ROOT.glob("tests/data/fuzz/*")]
+    assert all(map(exercise, [*seeds(), *finds]))
