@@ -149,5 +149,5 @@ def test_a_closed_pipe_and_ctrl_c_end_quietly():
     with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=restore) as process:
         with open("settings", "w"):
             process.send_signal(signal.SIGINT)
-            process.wait(30)
+        process.wait(30)
         assert (process.returncode, process.stderr.read()) == (130, b"")
