@@ -146,3 +146,13 @@ def test_packages_that_link_across_cuda_majors(report, major, expected):
         "ext", {"ext/x.so": b.library(b.fatbin("sm_80", toolkit=major * 10), needed=["libcore.so"])}
     )
     assert rules(report("env", "venv")) == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_several_processes_give_the_same_result(report, monkeypatch):
+    monkeypatch.setattr("kernelscan.sources.processes._PROCESSES_PAY_ABOVE", 0)
+    for number in range(60):
+        install(f"p{number}", {f"p{number}/x.so": OLD if number % 9 else OLD[:500]})
+    one, three = (report("env", "venv", "--gpu=A100", "-j", j, exit_code=2) for j in (1, 3))
+    assert one == three
+    assert len(one["errors"]) == 7

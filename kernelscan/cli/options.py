@@ -97,6 +97,6 @@ output = _together(
         "-j",
         "--jobs",
         type=click.IntRange(1, 64),
-        help="Threads. Default: one for each core, up to 4.",
+        help="Files to read at once. Default: one for each core, up to 4.",
     ),
 )

@@ -119,7 +119,7 @@ class Cubin:
         if not offset or not 0 < count <= limits.SECTIONS:
             raise ReadError(f"the cubin's section table is damaged: {count} entries at {offset}")
         table = self._read(offset, count * _SECTION.size, "section table")
-        self._sections = list(map(_Section._make, _SECTION.iter_unpack(table)))
+        self._sections = list(_SECTION.iter_unpack(table))
 
     def check_complete(self) -> None:
         """The program table, which nothing else reads, is what a cubin ends with."""
@@ -132,7 +132,7 @@ class Cubin:
             return
         if symbols.link >= len(self._sections):
             raise ReadError("the cubin's symbol table has no string table")
-        strings = self._sections[symbols.link]
+        strings = _Section(*self._sections[symbols.link])
         table = self._read(symbols.offset, symbols.size - symbols.size % _SYMBOL.size, "symbols")
         names = self._read(strings.offset, strings.size, "symbol names")
         for name, info, other, section in _SYMBOL.iter_unpack(table):
@@ -166,7 +166,7 @@ class Cubin:
         return Image(target, fast_path=has_fast_path(attributes))
 
     def _first(self, section_type: int) -> _Section | None:
-        return next((section for section in self._sections if section.type == section_type), None)
+        return next((_Section(*row) for row in self._sections if row[1] == section_type), None)
 
     def _read(self, offset: int, length: int, what: str) -> bytes:
         if offset + length > self._size:

@@ -18,6 +18,7 @@ from kernelscan.sources.distributions import (
 from kernelscan.sources.environment_layout import Layout
 from kernelscan.sources.files import FoundFile, Walker, read_binary
 from kernelscan.sources.identity import Identity, assemble
+from kernelscan.sources.processes import map_files
 from kernelscan.sources.work import ScanOptions
 
 # Source files are nine in ten of an environment's files, and are not worth opening.
@@ -41,18 +42,21 @@ def read_environment(
     unowned: dict[str, list[FileFacts]] = defaultdict(list)
     # What was not read in full gets no verdict.
     damaged: set[Distribution | str] = set()
-    options.progress.expect(layout.name, sum(file.size for file in files))
-    # One thread: with nothing to inflate, more would only compete for the interpreter.
-    for file in files:
+
+    def read(file: FoundFile) -> FileFacts | ReadError | None:
         try:
             with reading(layout.name):
-                result = read_binary(file, options, with_links=True)
+                return read_binary(file, options, with_links=True)
         except ReadError as error:
-            errors.append(error)
-            damaged.add(_owner(file, claims) or _top_folder(file))
-            continue
-        if result:
-            owner = _owner(file, claims)
+            return error
+
+    options.progress.expect(layout.name, sum(file.size for file in files))
+    for file, result in zip(files, map_files(files, read, options), strict=True):
+        owner = _owner(file, claims) if result else None
+        if isinstance(result, ReadError):
+            errors.append(result)
+            damaged.add(owner or _top_folder(file))
+        elif result:
             (owned[owner] if owner else unowned[_top_folder(file)]).append(result)
     installed = [
         _installed(owner.identity, owner.location, facts)._replace(

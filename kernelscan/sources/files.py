@@ -73,13 +73,11 @@ def read_binary(
     with reading(member=file.name), open(file.path, "rb", buffering=0) as opened:
         head = opened.read(sniff.HEAD_BYTES)
         file_format = sniff.identify(head, file.name)
-        facts = None
         if file_format and file_format is not Format.ZIP:
             window = MappedWindow(opened.fileno(), file.size)
-            facts = read_file(
+            return read_file(
                 window, file_format, file.name, options.name_kernels, with_links=with_links
             )
-        elif file_format is None and sniff.is_broken_binary(head, file.name):
+        if file_format is None and sniff.is_broken_binary(head, file.name):
             raise ReadError(sniff.describe_unrecognised(head))
-    options.progress.advance(file.size)
-    return facts
+    return None

@@ -73,7 +73,11 @@ def _read_folder(folder: str, options: ScanOptions) -> Iterator[Scanned]:
     rest = [file for file in files if not is_package(file.name)]
     name = os.path.basename(os.path.abspath(folder))
     options.progress.expect(name, sum(file.size for file in rest))
-    binaries = [facts for file in rest if (facts := read_binary(file, options))]
+    binaries = []
+    for file in rest:
+        if facts := read_binary(file, options):
+            binaries.append(facts)
+        options.progress.advance(file.size)
     if not wheels and not binaries:
         raise ReadError("nothing to scan: the folder holds no wheel and no binary")
     package = assemble(Identity(name), folder, binaries)
