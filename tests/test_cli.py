@@ -42,17 +42,13 @@ def test_verdicts_follow_the_order_of_the_flags(report):
 FIRST_SCREEN = """\
 missing_target 1.0 (linux_x86_64)                  CUDA 13.0, needs driver 580+
 
-  GPU                              Outcome
-  3.0-7.0    GTX 680 to V100       fails      no kernel image
-  7.5-10.0   T4 to B200            native
-  10.3       B300                  recompile  up to 0.1 s on first use
-  10.7       VR200                 recompile  up to 0.1 s on first use; driver
-                                              615+
-  12.0-12.1  RTX 5090, GB10        partial    no kernel image in part of
-                                              libkernels.so
-  3.2-7.2    Jetson TK1 to Xavier  fails      no kernel image
-  8.7        Jetson Orin           native     driver 595+
-  11.0       Jetson Thor           fails      no kernel image
+  GPU                         Outcome
+  3.0-7.0    GTX 680 to V100  fails      no kernel image
+  7.5-10.0   T4 to B200       native
+  10.3       B300             recompile  up to 0.1 s on first use
+  10.7       VR200            recompile  up to 0.1 s on first use; driver 615+
+  12.0-12.1  RTX 5090, GB10   partial    no kernel image in part of
+                                         libkernels.so
 
   Assumes a current driver; name yours with --driver.
 

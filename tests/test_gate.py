@@ -196,6 +196,16 @@ def test_libraries_are_matched_across_hashes_and_python_tags(report, make_wheel)
     assert document["packages"][0]["diff"]["libraries"] == []
 
 
+@pytest.mark.parametrize(("machine", "exit_code"), [("x86_64", 0), ("aarch64", 1)])
+def test_jetsons_matter_only_where_the_wheel_installs(report, make_wheel, machine, exit_code):
+    builds = {"1": "sm_90 compute_90", "2": "sm_90 sm_100 sm_120 compute_120"}
+    old, new = (
+        make_wheel({"x.so": b.library(targets)}, version=version, tag=f"py3-none-linux_{machine}")
+        for version, targets in builds.items()
+    )
+    report("diff", old, new, exit_code=exit_code)
+
+
 def test_a_second_broken_library_is_a_regression(report, make_wheel):
     full, short = b.library(*["sm_75 sm_80"] * 4), b.library("sm_80 sm_90")
     old = make_wheel({"a.so": full, "b.so": short, "c.so": b.library("sm_75 sm_80")}, version="1")

@@ -15,7 +15,7 @@ from kernelscan.gate.report import Report, Ruling
 from kernelscan.gate.settings import Ignore, Settings
 from kernelscan.inventory.model import Inventory, canonical_name
 from kernelscan.predict import advice, package_findings
-from kernelscan.predict.judge import Judge
+from kernelscan.predict.judge import Judge, installable
 from kernelscan.predict.verdict import Finding, Rule, Verdict
 
 if TYPE_CHECKING:
@@ -156,12 +156,14 @@ def _inconsistent_wheels(reports: Sequence[Report]) -> Iterator[Finding]:
     for wheels in releases.values():
         if len(wheels) < 2:
             continue
-        rows = zip(*(wheel.matrix for wheel in wheels), strict=True)
+        packages = [wheel.package for wheel in wheels]
+        matrices = [installable(wheel.matrix, *packages) for wheel in wheels]
+        rows = zip(*matrices, strict=True)
         best = [min(row, key=lambda verdict: verdict.outcome.badness) for row in rows]
-        for wheel in wheels:
+        for wheel, matrix in zip(wheels, matrices, strict=True):
             behind = [
                 f"{own.gpu.by_example} {own.outcome} instead of {other.outcome}"
-                for own, other in zip(wheel.matrix, best, strict=True)
+                for own, other in zip(matrix, best, strict=True)
                 if own.outcome.badness > other.outcome.badness
             ]
             if behind:

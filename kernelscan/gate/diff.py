@@ -14,7 +14,7 @@ from kernelscan.gate.matching import pair_libraries
 from kernelscan.inventory.model import Inventory, Library, bytes_per_target
 from kernelscan.inventory.targets import SASS, Target
 from kernelscan.predict import advice, structure
-from kernelscan.predict.judge import Judge
+from kernelscan.predict.judge import Judge, installable
 from kernelscan.predict.verdict import Finding, Outcome, Rule, Severity, Verdict
 
 
@@ -62,7 +62,9 @@ def compare(
 ) -> Diff:
     def verdicts(inventory: Inventory) -> list[Verdict]:
         judge = Judge(inventory, strict=strict)
-        return [judge.verdict(device) for device in only] or judge.matrix(driver)
+        return [judge.verdict(device) for device in only] or installable(
+            judge.matrix(driver), old, new
+        )
 
     pairs = pair_libraries(_judged(old), _judged(new))
     old_path = {after.path: before.path for before, after in pairs if before and after}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from kernelscan import wording
 from kernelscan.devices import drivers, gpus, tables
@@ -133,6 +133,12 @@ class Judge:
             yield from library_findings.inference_findings(result, device, is_newer, most_kernels)
         for tool in assessment.tools:
             yield from package_findings.compiler_findings(tool, device, assessment.outcome)
+
+
+def installable(verdicts: Iterable[Verdict], *packages: Inventory) -> list[Verdict]:
+    """A matrix without its Jetsons, if one of these wheels cannot be installed on them."""
+    on_arm = all(p.platform in (None, "any") or "aarch64" in str(p.platform) for p in packages)
+    return [verdict for verdict in verdicts if on_arm or not tables.is_jetson(verdict.gpu.arch)]
 
 
 def _summary(

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from kernelscan.gate.installation import overall_matrix
 from kernelscan.gate.report import Report, Ruling, Run
+from kernelscan.predict.judge import installable
 from kernelscan.render import tables
 from kernelscan.render.tables import Detail, Table
 from kernelscan.wording import plain
@@ -43,7 +44,7 @@ def _package(report: Report, detail: Detail) -> Iterator[str]:
     if not package.has_cuda_code:
         yield "No CUDA code."
     elif not report.settings.devices:
-        yield from _table(tables.matrix_table(report.matrix, ()))
+        yield from _table(tables.matrix_table(installable(report.matrix, package), ()))
     if not any(verdict.local for verdict in report.verdicts):
         driver = report.settings.driver
         yield f"On driver {_escaped(driver)}." if driver else "Assumes a current driver."

@@ -8,6 +8,7 @@ from kernelscan import wording
 from kernelscan.gate.installation import overall_matrix
 from kernelscan.gate.report import Overall, Report, Ruling, Run
 from kernelscan.predict import package_findings
+from kernelscan.predict.judge import installable
 from kernelscan.predict.verdict import Outcome, Rule, Verdict
 from kernelscan.render import tables
 from kernelscan.render.tables import Detail
@@ -44,7 +45,7 @@ def _package(page: Page, report: Report, detail: Detail) -> None:
     shows_matrix = not (report.settings.devices or report.settings.required or report.diff)
     platform = f" ({package.platform.rpartition('.')[2]})" if package.platform else ""
     versions = tables.cuda_versions(package)
-    results = report.matrix if shows_matrix else report.verdicts
+    results = installable(report.matrix, package) if shows_matrix else report.verdicts
     page.heading(
         package.title + platform, _needs(versions and f"CUDA {versions}", results, shows_matrix)
     )
@@ -52,8 +53,8 @@ def _package(page: Page, report: Report, detail: Detail) -> None:
         page.table(tables.verdict_table(report.verdicts))
         _assumptions(page, report.verdicts)
     elif package.has_cuda_code:
-        page.table(tables.matrix_table(report.matrix, report.verdicts))
-        _assumptions(page, report.matrix, report.verdicts)
+        page.table(tables.matrix_table(results, report.verdicts))
+        _assumptions(page, results, report.verdicts)
     elif not any(ruling.finding.rule is Rule.NO_CUDA_CODE for ruling in report.rulings):
         _rulings(page, [Ruling(package_findings.no_cuda_code(package))], detail)
     if report.diff:
