@@ -370,3 +370,15 @@ def test_lock_files(stack, report, name, template):
     assert "winonly 1.0" in outcomes(
         report("-r", name, "--gpu=5090", "--platform=win_amd64", exit_code=1)
     )
+
+
+@pytest.mark.parametrize("static_metadata", [True, False])
+def test_a_dependency_on_a_source_folder_is_never_built(stack, cli, make_wheel, static_metadata):
+    Path("tool").mkdir()
+    Path("tool/setup.py").write_text(f"open({str(Path('built').absolute())!r}, 'w')")
+    if static_metadata:
+        Path("tool/pyproject.toml").write_text('[project]\nname = "tool"\nversion = "1"')
+    needs = [f"tool @ {Path('tool').absolute().as_uri()}"]
+    result = cli(make_wheel(NEW, tag="py3-none-any", requires=needs), "--with-deps", "--gpu=5090")
+    assert not Path("built").exists()
+    assert (result.exit_code, "tool was not judged" in result.stdout) == (0, True), result.output

@@ -65,7 +65,7 @@ class Wanted:
         requirement = parse_requirement(text)
         if requirement.marker and not requirement.marker.evaluate(self.platform.environment):
             return
-        if requirement.url and not _is_wheel_url(requirement.url):
+        if requirement.url and not is_wheel_url(requirement.url):
             self.unjudged.append(Unjudged(requirement.name, _NEEDS_BUILDING))
         else:
             self.requirements.append(str(requirement))
@@ -111,7 +111,7 @@ class Wanted:
             raise ReadError(f"unknown option {name}{suggestion(name, _KNOWN)}")
 
 
-def _is_wheel_url(url: str) -> bool:
+def is_wheel_url(url: str) -> bool:
     is_plain = url.startswith(("http:", "https:", "file:"))
     return is_plain and Artifact.at(url).file_name.lower().endswith(".whl")
 

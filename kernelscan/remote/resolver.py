@@ -17,10 +17,10 @@ from kernelscan.inventory.model import canonical_name
 from kernelscan.remote.artifact import Unjudged, as_url, local_path
 from kernelscan.remote.index import parse_requirement
 from kernelscan.remote.pip_settings import PipSettings
-from kernelscan.remote.requirements_file import Wanted
+from kernelscan.remote.requirements_file import Wanted, is_wheel_url
 from kernelscan.wording import without_secrets
 
-_SOURCE_ONLY = re.compile(r"Wheels are required for `([\w.-]+)`")
+_SOURCE_ONLY = re.compile(r"(?:Wheels are required|Building source distributions) for `([\w.-]+)`")
 _MOST_SOURCE_ONLY = 50
 _SECONDS = 900
 
@@ -36,7 +36,11 @@ def resolve(wanted: Wanted, settings: PipSettings) -> tuple[list[Requirement], l
             lines = [line.strip() for line in result.stdout.splitlines()]
             pins = [parse_requirement(line) for line in lines if line and line[0] not in "#-"]
             reason = "it has no wheel for this platform, so its own dependencies are unknown too"
-            return pins, [Unjudged(name, reason) for name in source_only]
+            # A wheel can depend on a folder or a repository.
+            sources = [pin for pin in pins if pin.url and not is_wheel_url(pin.url)]
+            unjudged = [Unjudged(name, reason) for name in source_only]
+            unjudged += [Unjudged(pin.name) for pin in sources]
+            return [pin for pin in pins if pin not in sources], unjudged
         message = " ".join(result.stderr.encode("ascii", "ignore").decode().split())
         more = set(map(canonical_name, _SOURCE_ONLY.findall(message))) - set(source_only)
         if not more or len(source_only) > _MOST_SOURCE_ONLY:
