@@ -25,8 +25,8 @@ def without_secrets(text: str) -> str:
     return re.sub(r"(://[^\s?]*)\?[^\s'\"`)]*", r"\1", text)
 
 
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun if count == 1 else noun + 's'}"
 
 
 def share(part: int, whole: int) -> str:

@@ -12,7 +12,7 @@ from kernelscan.errors import ReadError, UsageError
 from kernelscan.gate.check import across_packages, check
 from kernelscan.gate.installation import check_installation
 from kernelscan.gate.report import Attempt, Report, Ruling, Run, Search
-from kernelscan.gate.settings import Settings
+from kernelscan.gate.settings import NEVER, Settings
 from kernelscan.inventory.model import Inventory
 from kernelscan.predict.verdict import Finding, Rule
 from kernelscan.wording import listed, without_secrets
@@ -35,10 +35,11 @@ def packages(invocation: Invocation, arguments: Sequence[str]) -> Run:
                 check(package, settings, baselines[old], detected=detected, all_kernels=all_kernels)
             )
     rulings = list(across_packages(reports))
-    if invocation.flags["fail_on"] not in (None, "never") and not any(r.verdicts for r in reports):
+    without_gpu = reports and not any(report.verdicts for report in reports)
+    if without_gpu and invocation.flags["fail_on"] not in (None, NEVER):
         message = "--fail-on has no effect without a GPU."
         unused = Finding(Rule.UNUSED_SETTING, "warning", None, message, "", "add --gpu.")
-        rulings += [Ruling(unused)] if reports else []
+        rulings.append(Ruling(unused))
     return Run(tuple(reports), tuple(errors), tuple(rulings))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from kernelscan.devices import tables
 from kernelscan.errors import UsageError, suggestion
-from kernelscan.inventory.targets import LTO, PTX, SASS, Target, capability
+from kernelscan.inventory.targets import LTO, PTX, SASS, Target, capability, in_order
 
 # As in torch.utils.cpp_extension, where a plain name also gives PTX for its last item.
 _NAMES = {
@@ -47,7 +47,7 @@ def parse_arch_list(text: str) -> tuple[Target, ...]:
     targets = {target for word in words if word for target in _parse_word(word)}
     if not targets:
         raise UsageError("the list of required targets is empty")
-    return tuple(sorted(targets, key=lambda target: target.order))
+    return tuple(in_order(targets))
 
 
 def _expand_arch_flag(match: re.Match[str]) -> str:

@@ -11,8 +11,8 @@ from kernelscan import wording
 from kernelscan.devices.device import Device
 from kernelscan.devices.drivers import Driver
 from kernelscan.gate.matching import pair_libraries
-from kernelscan.inventory.model import Inventory, Library, bytes_per_target
-from kernelscan.inventory.targets import SASS, Target
+from kernelscan.inventory.model import Inventory, Library, bytes_per_target, targets_of
+from kernelscan.inventory.targets import SASS, Target, in_order
 from kernelscan.predict import advice, structure
 from kernelscan.predict.judge import Judge, installable
 from kernelscan.predict.verdict import Finding, Outcome, Rule, Severity, Verdict
@@ -66,7 +66,7 @@ def compare(
             judge.matrix(driver), old, new
         )
 
-    pairs = pair_libraries(_judged(old), _judged(new))
+    pairs = pair_libraries(structure.judged_libraries(old), structure.judged_libraries(new))
     old_path = {after.path: before.path for before, after in pairs if before and after}
     both = list(zip(verdicts(old), verdicts(new), strict=True))
     gpus = []
@@ -91,18 +91,13 @@ def describe_gpus(verdicts: Sequence[Verdict]) -> str:
     return wording.listed((verdict.gpu.by_example for verdict in verdicts), 24)
 
 
-def _judged(inventory: Inventory) -> list[Library]:
-    return [library for unit in structure.units(inventory) for library in unit]
-
-
 def _broken(verdict: Verdict) -> set[str | None]:
     return {finding.library for finding in verdict.findings if finding.severity == "error"}
 
 
 def _library_change(old: Library | None, new: Library | None) -> LibraryChange:
     def targets(library: Library | None) -> list[Target]:
-        groups = [*library.judged_groups, *library.relocatable] if library else []
-        return sorted({t for group in groups for t in group.targets}, key=lambda t: t.order)
+        return targets_of([*library.judged_groups, *library.relocatable]) if library else []
 
     before, after = targets(old), targets(new)
     return LibraryChange(
@@ -125,8 +120,8 @@ def _sizes(old: Inventory, new: Inventory) -> tuple[SizeChange, ...]:
         bytes_per_target(g for lib in package.libraries for g in lib.groups + lib.relocatable)
         for package in (old, new)
     )
-    names = sorted(before | after, key=lambda name: Target.parse(name).order)
-    return tuple(SizeChange(name, before.get(name, 0), after.get(name, 0)) for name in names)
+    targets = in_order(before | after)
+    return tuple(SizeChange(str(t), before.get(t, 0), after.get(t, 0)) for t in targets)
 
 
 def _regressions(changes: Sequence[GpuChange], old: Inventory) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kernelscan import wording
-from kernelscan.inventory.model import Inventory, Library, ModuleGroup, bytes_per_target
+from kernelscan.inventory.model import Inventory, Library, ModuleGroup, bytes_per_target, targets_of
 from kernelscan.inventory.targets import LTO, PTX, SASS, Target
 from kernelscan.predict import advice, structure
 from kernelscan.predict.verdict import Finding, Rule
@@ -22,12 +22,8 @@ def missing_targets(
     if not units:
         yield _missing(None, "no precompiled kernels, so it lacks", required)
     for unit in units:
-        lacking = {
-            library.path: _lacking(
-                library, required, _held_to_it(library, strict, has_general_code)
-            )
-            for library in unit
-        }
+        held = {library.path: _held_to_it(library, strict, has_general_code) for library in unit}
+        lacking = {lib.path: _lacking(lib, required, held[lib.path]) for lib in unit}
         # A process loads one of several builds, so one that has the target will do.
         in_no_build = [t for t in required if all(t in gaps for gaps in lacking.values())]
         for library in unit:
@@ -44,7 +40,7 @@ def missing_targets(
                     yield replace(
                         _missing(library.path, "", targets), severity="warning", message=message
                     )
-            yield from _exempt(library, required, _held_to_it(library, strict, has_general_code))
+            yield from _exempt(library, required, held[library.path])
 
 
 def _held_to_it(library: Library, strict: bool, has_general_code: bool) -> list[ModuleGroup]:
@@ -115,7 +111,7 @@ def _exempt(
         if group not in held and not all(_holds(group, library, target) for target in required)
     ]
     if exempt:
-        targets = sorted({t for group in exempt for t in group.targets}, key=lambda t: t.order)
+        targets = targets_of(exempt)
         count = sum(group.count for group in exempt)
         # An `a` or `f` is deliberate. A single plain target may be an oversight.
         deliberate = all(target.suffix or target.kind == LTO for target in targets)
@@ -147,10 +143,8 @@ def forbidden_ptx(inventory: Inventory) -> Iterator[Finding]:
 
 
 def _target_sizes(inventory: Inventory) -> Iterator[tuple[Library, dict[Target, int]]]:
-    for unit in structure.units(inventory):
-        for library in unit:
-            sizes = bytes_per_target([*library.judged_groups, *library.relocatable])
-            yield library, {Target.parse(name): size for name, size in sizes.items()}
+    for library in structure.judged_libraries(inventory):
+        yield library, bytes_per_target([*library.judged_groups, *library.relocatable])
 
 
 def _unwanted(rule: Rule, library: Library, what: str, sizes: dict[Target, int]) -> Finding:

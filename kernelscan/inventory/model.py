@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from kernelscan.inventory.targets import Target
+from kernelscan.inventory.targets import Target, in_order
 
 Version = tuple[int, int]
 
@@ -53,7 +53,7 @@ class ModuleGroup:
 
     @property
     def targets(self) -> list[Target]:
-        return sorted({image.target for image in self.images}, key=lambda target: target.order)
+        return targets_of([self])
 
     @property
     def weight(self) -> int:
@@ -61,24 +61,24 @@ class ModuleGroup:
         return max((size.inflated for size in self.sizes), default=0)
 
 
+def targets_of(groups: Iterable[ModuleGroup]) -> list[Target]:
+    return in_order({image.target for group in groups for image in group.images})
+
+
 def count_targets(groups: Iterable[ModuleGroup]) -> dict[str, int]:
     counts: Counter[Target] = Counter()
     for group in groups:
         for image in group.images:
             counts[image.target] += group.count
-    return _spelled(counts)
+    return {str(target): counts[target] for target in in_order(counts)}
 
 
-def bytes_per_target(groups: Iterable[ModuleGroup]) -> dict[str, int]:
+def bytes_per_target(groups: Iterable[ModuleGroup]) -> dict[Target, int]:
     totals: Counter[Target] = Counter()
     for group in groups:
         for image, size in zip(group.images, group.sizes, strict=True):
             totals[image.target] += size.stored
-    return _spelled(totals)
-
-
-def _spelled(counts: Counter[Target]) -> dict[str, int]:
-    return {str(target): counts[target] for target in sorted(counts, key=lambda t: t.order)}
+    return {target: totals[target] for target in in_order(totals)}
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ def dump(inventory: Inventory) -> Json:
 
 
 def _dump_library(library: Library) -> Json:
+    sizes = bytes_per_target(library.groups + library.relocatable)
     return {
         "path": library.path,
         "kind": library.kind,
@@ -55,7 +56,7 @@ def _dump_library(library: Library) -> Json:
         "modules": library.modules,
         "targets": library.targets,
         "relocatable_targets": library.relocatable_targets,
-        "target_bytes": bytes_per_target(library.groups + library.relocatable),
+        "target_bytes": {str(target): size for target, size in sizes.items()},
         "groups": [_dump_group(group) for group in library.groups],
         "relocatable_groups": [_dump_group(group) for group in library.relocatable],
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 SASS = "sm"
@@ -38,6 +39,10 @@ class Target(NamedTuple):
         if not match:
             raise ValueError(f"not a target: {text!r}")
         return cls(match[1], int(match[2]), match[3])
+
+
+def in_order(targets: Iterable[Target]) -> list[Target]:
+    return sorted(targets, key=lambda target: target.order)
 
 
 def capability(arch: int) -> str:

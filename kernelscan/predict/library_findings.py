@@ -10,7 +10,7 @@ from itertools import chain, islice, zip_longest
 from kernelscan import wording
 from kernelscan.devices import drivers
 from kernelscan.devices.device import Device
-from kernelscan.inventory.model import Library, dotted
+from kernelscan.inventory.model import Library, dotted, targets_of
 from kernelscan.inventory.targets import PTX, UNKNOWN, Target
 from kernelscan.predict import advice, kernel_names, stall
 from kernelscan.predict.loading import Cause
@@ -95,7 +95,7 @@ def _explain_gap(
             f"unset {device.jit.forced_by}.",
             advice.add_targets([Target(PTX, gpu.arch)]),
         )
-    targets = sorted({t for item in items for t in item.group.targets}, key=lambda t: t.order)
+    targets = targets_of(item.group for item in items)
     if decision.cause is Cause.UNKNOWN_KIND:
         unknown = wording.listed(t for t in targets if t.kind.startswith(UNKNOWN))
         return (

@@ -46,7 +46,6 @@ class Decision(NamedTuple):
     # What has to be compiled: for the whole group, and for its largest module.
     stall_bytes: int = 0
     largest_bytes: int = 0
-    relinked: bool = False
 
 
 def sass_runs(target: Target, arch: int, cuda: Version) -> bool:
@@ -155,4 +154,4 @@ def _relink(inputs: Sequence[ModuleGroup], device: Device) -> Decision:
         return failed[0]
     worst = max(decisions, key=lambda decision: decision.outcome.badness)
     total = sum(d.stall_bytes for d in decisions if d.outcome is worst.outcome)
-    return worst._replace(stall_bytes=total, largest_bytes=total, relinked=True)
+    return worst._replace(stall_bytes=total, largest_bytes=total)

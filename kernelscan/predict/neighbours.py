@@ -55,11 +55,13 @@ def _runtime_major(binary: Binary) -> int | None:
 
 def _major(package: Installed, binary: Binary, least_code: int = 0) -> int | None:
     """The CUDA major version of the runtime that a binary links to, or else of its kernels."""
-    for library in package.inventory.libraries if not _runtime_major(binary) else ():
+    if linked := _runtime_major(binary):
+        return linked
+    for library in package.inventory.libraries:
         if library.path == binary.path and library.toolkit:
             code = sum(group.weight for group in library.groups if group.registered)
             return library.toolkit[0] if code > least_code else None
-    return _runtime_major(binary)
+    return None
 
 
 def _mixed_majors(package: Installed, owners: dict[str, list[Installed]]) -> Iterator[Finding]:

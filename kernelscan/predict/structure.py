@@ -49,6 +49,10 @@ def units(inventory: Inventory) -> list[Alternatives]:
     ]
 
 
+def judged_libraries(inventory: Inventory) -> list[Library]:
+    return [library for unit in units(inventory) for library in unit]
+
+
 def _variant_key(path: str) -> str:
     untagged = _OPTIONAL_TAG.sub("", path.lower())
     return _VARIANT_TAG.sub(lambda match: f"<{''.join(match.groups(''))}>", untagged)

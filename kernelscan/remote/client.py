@@ -60,10 +60,7 @@ class Client:
         return self._read(Artifact.at(url))
 
     def read_requirement(self, text: str) -> list[Scanned]:
-        try:
-            return self._read(parse_requirement(text))
-        except ReadError as error:
-            return [error]
+        return self._read(parse_requirement(text))
 
     def releases(self, text: str) -> list[Release]:
         """Newest first, without yanked releases and pre-releases."""

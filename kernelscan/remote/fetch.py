@@ -63,11 +63,13 @@ class Fetcher:
             _verify(artifact, hash_of(blob.size) if artifact.sha256 else None)
             return found
         archive = open_zip(blob)
-        # Without a hash, the directory's names, sizes and CRCs identify the contents.
-        listing = [(info.filename, info.file_size, info.CRC) for info in archive.members]
-        key = server + (artifact.sha256.lower() if artifact.sha256 else ascii(listing))
-        if hit := self._cached(artifact, key):
-            return [hit]
+        if artifact.sha256:
+            key = server + artifact.sha256.lower()
+        else:
+            # The directory's names, sizes and CRCs identify the contents instead.
+            key = server + ascii([(m.filename, m.file_size, m.CRC) for m in archive.members])
+            if hit := self._cached(artifact, key):
+                return [hit]
         found = list(read_zip(archive, name, source, self._options))
         if artifact.sha256:
             last_member = max((info.header_offset for info in archive.members), default=0)

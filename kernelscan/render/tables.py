@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from kernelscan import wording
 from kernelscan.devices import tables
 from kernelscan.gate.report import Attempt, Overall, Report, Run
-from kernelscan.inventory.model import Inventory, Library, ModuleGroup, dotted
+from kernelscan.inventory.model import Inventory, Library, ModuleGroup, dotted, targets_of
 from kernelscan.inventory.targets import PTX, SASS, Target, capability
 from kernelscan.predict import structure
 from kernelscan.predict.verdict import Outcome, Rule, Verdict
@@ -67,7 +67,7 @@ def matrix_table(matrix: Sequence[Verdict | Overall], local: Sequence[Verdict | 
     ordered = sorted(matrix, key=lambda result: known[result.gpu.arch].jetson)
     for (jetson, marked, outcome, why), alike in groupby(ordered, row_key):
         archs = [result.gpu.arch for result in alike]
-        span = "-".join(dict.fromkeys([capability(archs[0]), capability(archs[-1])]))
+        span = _span([capability(arch) for arch in archs])
         names = [name.removeprefix("Jetson ") for arch in archs for name in known[arch].examples]
         examples = ", ".join(names) if len(names) < 3 else f"{names[0]} to {names[-1]}"
         rows.append(
@@ -101,11 +101,11 @@ def library_table(package: Inventory, detail: Detail) -> Table:
         name = posixpath.basename(library.path)
         groups = [group for group in library.groups if group.has_kernels] or library.groups
         sass, ptx = _coverage(groups, SASS), _coverage(groups, PTX)
-        if others := [t for t in _targets(groups) if t.kind not in (SASS, PTX)]:
+        if others := [t for t in targets_of(groups) if t.kind not in (SASS, PTX)]:
             sass.append("also: " + " ".join(map(str, others)))
         if library.relocatable:
-            sass.append("relocatable: " + _numbers(_targets(library.relocatable), SASS))
-            if relocatable_ptx := _numbers(_targets(library.relocatable), PTX, ""):
+            sass.append("relocatable: " + _numbers(targets_of(library.relocatable), SASS))
+            if relocatable_ptx := _numbers(targets_of(library.relocatable), PTX, ""):
                 ptx += [""] * (len(sass) - len(ptx) - 1) + [relocatable_ptx]
         if not library.judged_groups:
             sass.append("link input, not judged" if library.kind == "link-input" else "no kernels")
@@ -114,8 +114,9 @@ def library_table(package: Inventory, detail: Detail) -> Table:
     return Table(["Library", "Modules", "SASS", "PTX"], rows)
 
 
-def _targets(groups: Sequence[ModuleGroup]) -> list[Target]:
-    return sorted({t for group in groups for t in group.targets}, key=lambda target: target.order)
+def _span(names: Sequence[str]) -> str:
+    """The first to the last, or the only one."""
+    return "-".join(dict.fromkeys([*names[:1], *names[-1:]]))
 
 
 def _numbers(targets: Sequence[Target], kind: str, otherwise: str = "none") -> str:
@@ -124,8 +125,9 @@ def _numbers(targets: Sequence[Target], kind: str, otherwise: str = "none") -> s
 
 def _coverage(groups: Sequence[ModuleGroup], kind: str) -> list[str]:
     held = [set(group.targets) for group in groups]
-    common = [target for target in _targets(groups) if all(target in each for each in held)]
-    some = _numbers([target for target in _targets(groups) if target not in common], kind, "")
+    targets = targets_of(groups)
+    common = [target for target in targets if all(target in each for each in held)]
+    some = _numbers([target for target in targets if target not in common], kind, "")
     lines = [_numbers(common, kind, ""), some and f"in some: {some}"]
     return [line for line in lines if line] or ["none"]
 
@@ -183,19 +185,19 @@ def _runs_on(report: Report) -> str:
     desktop = [verdict for verdict in report.matrix if not tables.is_jetson(verdict.gpu.arch)]
     spans = []
     for runs, alike in groupby(desktop, lambda verdict: verdict.outcome.runs):
-        names = [verdict.gpu.compute_capability for verdict in alike]
-        spans += ["-".join(dict.fromkeys([names[0], names[-1]]))] if runs else []
+        if runs:
+            spans.append(_span([verdict.gpu.compute_capability for verdict in alike]))
     return ", ".join(spans) or "none"
 
 
 def cuda_versions(package: Inventory) -> str:
     versions = package.toolkits or sorted(c.version for c in package.compilers if c.version)
-    return "-".join(map(dotted, dict.fromkeys(versions[:1] + versions[-1:])))
+    return _span([dotted(version) for version in versions])
 
 
 def without_cuda_code(run: Run) -> str | None:
-    names = [report.package.name for report in run.reports if not report.package.has_cuda_code]
-    return f"No CUDA code in {wording.counted(len(names), 'package')}." if names else None
+    count = sum(not report.package.has_cuda_code for report in run.reports)
+    return f"No CUDA code in {wording.counted(count, 'package')}." if count else None
 
 
 def diff_tables(diff: Diff) -> list[Table]:
