@@ -184,3 +184,16 @@ def patched(data, offset, layout, *values):
     changed = bytearray(data)
     struct.pack_into(layout, changed, offset, *values)
     return bytes(changed)
+
+
+def write(path, data):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(data if isinstance(data, bytes) else data.encode())
+
+
+def install(site, name, files, version="1.0", requires=()):
+    for path, data in files.items():
+        write(f"{site}/{path}", data)
+    info = f"{site}/{name}-{version}.dist-info"
+    write(f"{info}/METADATA", metadata(name, version, requires))
+    write(f"{info}/RECORD", "".join(f'"{path}",,{len(data)}\r\n' for path, data in files.items()))

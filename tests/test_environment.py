@@ -5,22 +5,14 @@ from pathlib import Path
 import pytest
 
 from tests import builders as b
+from tests.builders import write
 
 SITE = "venv/lib/python3.12/site-packages"
 NEW, OLD = b.library("sm_80 sm_120"), b.library("sm_70 sm_80")
 
 
-def write(path, data):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(data if isinstance(data, bytes) else data.encode())
-
-
 def install(name, files, version="1.0", site=SITE, requires=()):
-    for path, data in files.items():
-        write(f"{site}/{path}", data)
-    info = f"{site}/{name}-{version}.dist-info"
-    write(f"{info}/METADATA", b.metadata(name, version, requires))
-    write(f"{info}/RECORD", "".join(f'"{path}",,{len(data)}\r\n' for path, data in files.items()))
+    b.install(site, name, files, version, requires)
 
 
 def libraries(document):
@@ -156,3 +148,9 @@ def test_several_processes_give_the_same_result(report, monkeypatch):
     one, three = (report("env", "venv", "--gpu=A100", "-j", j, exit_code=2) for j in (1, 3))
     assert one == three
     assert len(one["errors"]) == 7
+
+
+def test_the_oldest_driver_is_the_one_that_every_package_accepts(report):
+    for name, toolkit in (("eleven", 118), ("thirteen", 130)):
+        install(name, {f"{name}/x.so": b.library(b.fatbin("sm_80", toolkit=toolkit))})
+    assert report("env", "venv", "--gpu=A100")["overall"][0]["minimum_driver"] == "580"

@@ -201,3 +201,25 @@ def test_a_fatbin_inside_a_large_false_one_is_found():
     real = b.fatbin("sm_90")
     false = b.join_entries(b.entry("lto_80", payload=real + bytes(3_000_000)), b"\xff" * 64)
     assert only_library(b.wheel({"x.so": b.elf({".rodata": false})})).targets == {"sm_90": 1}
+
+
+def test_an_entry_that_overruns_its_fatbin_is_no_module():
+    real = b.fatbin("sm_80")
+    overrunning = b.patched(real, 8, "<Q", len(real) - 16 - 8)
+    assert kernelscan.scan(b.elf({".rodata": overrunning + bytes(64)})).libraries == ()
+
+
+def test_a_cubin_of_abi_7_records_its_suffix():
+    assert only_library(b.cubin(90 | 0x800)).targets == {"sm_90a": 1}
+
+
+def test_the_toolkit_is_the_newest_of_the_commonest_major():
+    modules = [b.fatbin("sm_80", toolkit=toolkit) for toolkit in (130, 121, 124, 122)]
+    assert only_library(b.library(*modules)).toolkit == (12, 4)
+
+
+def test_nvlink_embeds_the_assembler_and_is_no_compiler():
+    text = b"Ptx optimizing assembler\0Cuda compilation tools, release 12.4, V12.4.1\0"
+    programs = {"a": b.elf({".rodata": text}, kind=2)}
+    programs["b"] = b.elf({".rodata": text + b"Cuda linker\0"}, kind=2)
+    assert [compiler.path for compiler in kernelscan.scan(b.wheel(programs)).compilers] == ["a"]

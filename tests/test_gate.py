@@ -237,7 +237,7 @@ def test_a_saved_report_is_as_good_as_the_wheel(cli, report, encoding):
 
 
 def test_a_report_of_schema_version_1_stays_readable(report):
-    saved = b.ROOT / "tests" / "data" / "report-schema-1.json"
+    saved = b.ROOT / "tests" / "data" / "released" / "ptx_jit.json"
     diff = report("diff", saved, b.sample("no_kernel_image"), exit_code=1)["packages"][0]["diff"]
     assert diff["libraries"][0]["lost"] == ["compute_90"]
 
@@ -349,3 +349,47 @@ def test_a_policy_object():
     assert kernelscan.Policy(
         baseline=old, ignore=[kernelscan.Ignore("regression", "agreed")]
     ).check(new)
+
+
+def test_each_step_down_is_a_regression(report, make_wheel):
+    full = b.library(*["sm_80 compute_80"] * 4)
+    builds = [
+        {"a.so": b.library("sm_80 sm_90"), "b.so": b.library("sm_80 sm_90")},
+        {"a.so": full, "b.so": full},
+        {"a.so": full, "b.so": b.library("sm_70 sm_80")},
+        {"a.so": b.library("sm_70 sm_80"), "b.so": b.library("sm_70 sm_80")},
+    ]
+    wheels = [make_wheel(files, version=str(n)) for n, files in enumerate(builds)]
+    steps = [
+        report("diff", old, new, "--gpu=H100", exit_code=1)["packages"][0]["diff"]["gpus"][0]
+        for old, new in zip(wheels[1:], wheels[2:], strict=False)
+    ]
+    assert [(step["old"], step["new"]) for step in steps] == [
+        ("jit", "partial"),
+        ("partial", "fails"),
+    ]
+    report("diff", wheels[0], wheels[1], "--gpu=H100", exit_code=1)
+
+
+def test_an_ignored_stall_does_not_count_towards_the_limit():
+    slow = b.library(b.fatbin("compute_80", ballast=1_000_000))
+    package = kernelscan.scan(b.wheel({"a.so": slow, "b.so": slow + b"\0"}))
+    ignore = [kernelscan.Ignore("ptx-jit", "warmed up in the image", "a.so")]
+    assert not kernelscan.Policy(gpus=["H100"], max_stall=10).check(package)
+    assert kernelscan.Policy(gpus=["H100"], max_stall=10, ignore=ignore).check(package)
+    assert not kernelscan.Policy(gpus=["H100"], max_stall=5, ignore=ignore).check(package)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"x.so": b.library("sm_80 sm_90", "sm_90a")},
+        {"x.so": b.library("sm_80 sm_90"), "fa3.so": b.library("sm_90a")},
+        {"x_cu118.so": b.library("sm_80 sm_90"), "x_cu128.so": b.library("sm_90 sm_120")},
+    ],
+)
+def test_strict_ends_every_exemption_from_required_targets(files):
+    results = [
+        kernelscan.Policy(require="8.0", strict=s).check(b.wheel(files)) for s in (False, True)
+    ]
+    assert list(map(bool, results)) == [True, False]

@@ -211,3 +211,29 @@ def test_a_name_that_explodes_when_demangled_is_shortened_instead():
     name = "_Z4bomb1AIiiE" + "".join(f"S_IS{digit}_S{digit}_E" for digit in digits)
     (finding,) = kernelscan.scan(b.fatbin("sm_80", kernels=[name])).check("T4").findings
     assert finding.kernels == ("bomb",)
+
+
+def test_a_catalogue_supports_a_gpu_that_its_common_code_leaves_out():
+    library = b.library("sm_80 sm_90", *["sm_75"] * 3, *["sm_90a"] * 4)
+    assert scan({"x.so": library}).check("T4").outcome == "native"
+
+
+def test_a_minority_of_the_common_code_does_not_carry_a_library():
+    library = b.library("sm_70 sm_90", *["sm_80 sm_90"] * 6, "sm_90a")
+    assert scan({"x.so": library}).check("V100").outcome == "fails"
+
+
+def test_one_late_start_is_an_oversight():
+    library = b.library(*["sm_70 sm_80 sm_90"] * 3, "sm_80 sm_90")
+    assert scan({"x.so": library}).check("V100").outcome == "partial"
+
+
+def test_a_working_compiler_does_not_save_the_kernels_beside_it():
+    library = b.library(b.fatbin("sm_70 sm_80", ballast=50_000))
+    assert scan({"ptxas": b.ptxas("12.8"), "x.so": library}).check("H100").outcome == "fails"
+
+
+def test_an_nvrtc_inside_a_library_with_kernels_only_warns():
+    files = {"libjit.so": b.nvrtc("12.4"), "x.so": b.library("sm_90 sm_120")}
+    expected = "native", [("compiler-too-old", "warning", "libjit.so")]
+    assert summary(scan(files).check("RTX 5090")) == expected

@@ -68,6 +68,7 @@ def test_orin_takes_desktop_sass_only_on_a_new_driver():
         ("sm_70", "V100", {"toolkit": 102}, "418.39", "440", "driver-too-old"),
         ("sm_80", "A100", {"packing": "zstd"}, "535", "550", "driver-too-old"),
         ("compute_80", "H100", {"isa": (8, 7)}, "cuda12.6", "570", "ptx-too-new"),
+        ("tile_90", "H100", {}, "595", "610", "driver-too-old"),
         ("compute_80", "RTX 5090", {}, "R565", "570", "driver-too-old"),
     ],
 )
