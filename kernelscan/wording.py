@@ -25,6 +25,14 @@ def without_secrets(text: str) -> str:
     return re.sub(r"(://[^\s?]*)\?[^\s'\"`)]*", r"\1", text)
 
 
+def command_line(words: Iterable[str]) -> str:
+    """A command to copy, without credentials. Double quotes work in every shell."""
+    return " ".join(
+        f'"{word}"' if re.search(r"[\s\[!&<>;()]", word) else word
+        for word in map(without_secrets, words)
+    )
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else noun + 's'}"
 

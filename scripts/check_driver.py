@@ -22,6 +22,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from kernelscan.containers.folder import Folder
 from kernelscan.devices.device import JitSettings
 from kernelscan.devices.local import detect
 from kernelscan.formats import loose, sniff
@@ -31,7 +32,6 @@ from kernelscan.formats.sections import Placement
 from kernelscan.formats.window import MappedWindow
 from kernelscan.predict import stall
 from kernelscan.predict.loading import Cause, decide
-from kernelscan.sources.files import Walker
 
 NO_IMAGE, PTX_TOO_NEW, JIT_DISABLED = 209, 222, 223
 
@@ -56,7 +56,7 @@ class Driver:
 
 def modules(paths):
     """Each loadable fatbin: its file, its bytes, and a library of it alone."""
-    for found in (file for path in paths for file in Walker([]).walk(str(path))):
+    for found in (file for path in paths for file in Folder().add(str(path)).members):
         with open(found.path, "rb") as file:
             file_format = sniff.identify(file.read(sniff.HEAD_BYTES))
             window = MappedWindow(file.fileno(), found.size)
@@ -65,7 +65,7 @@ def modules(paths):
             elif file_format is sniff.Format.ELF:
                 scan = scan_host(window, file_format, None)
                 inputs = scan.placement.relocatable
-                listed = [m for m in scan.finder.modules if m.offset not in inputs]
+                listed = [m for m in scan.modules if m.offset not in inputs]
             else:
                 continue
             for module in listed:

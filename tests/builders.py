@@ -97,11 +97,13 @@ def fatbin(targets, **options):
     return join_entries(*(entry(target, **options) for target in targets.split()))
 
 
-def elf(sections, *, machine=62, kind=3, needed=()):
+def elf(sections, *, machine=62, kind=3, needed=(), soname=None):
     """A host ELF file. Addresses equal offsets."""
-    strings = b"\0" + b"".join(name.encode() + b"\0" for name in needed)
+    strings = b"\0" + b"".join(name.encode() + b"\0" for name in filter(None, (*needed, soname)))
     start = 64 + 2 * 56
-    tags = [(1, strings.index(name.encode() + b"\0")) for name in needed] + [(5, start), (0, 0)]
+    named = [(1, name) for name in needed] + ([(14, soname)] if soname else [])
+    tags = [(tag, strings.index(name.encode() + b"\0")) for tag, name in named]
+    tags += [(5, start), (0, 0)]
     dynamic = b"".join(struct.pack("<QQ", *tag) for tag in tags)
     rows = [(".dynstr", 3, strings, 0), (".dynamic", 6, dynamic, 1)]
     rows += [(name, 1, data, 0) for name, data in sections.items()]
@@ -191,9 +193,11 @@ def write(path, data):
     Path(path).write_bytes(data if isinstance(data, bytes) else data.encode())
 
 
-def install(site, name, files, version="1.0", requires=()):
+def install(site, name, files, version="1.0", requires=(), tag=None):
     for path, data in files.items():
         write(f"{site}/{path}", data)
     info = f"{site}/{name}-{version}.dist-info"
     write(f"{info}/METADATA", metadata(name, version, requires))
+    if tag:
+        write(f"{info}/WHEEL", f"Wheel-Version: 1.0\nTag: {tag}\n")
     write(f"{info}/RECORD", "".join(f'"{path}",,{len(data)}\r\n' for path, data in files.items()))

@@ -10,7 +10,9 @@ from hypothesis import settings
 
 import kernelscan
 from kernelscan.cli.main import main
+from kernelscan.remote import http
 from tests import builders
+from tests.index_server import IndexServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -70,3 +72,25 @@ def make_wheel(tmp_path):
         return path
 
     return make
+
+
+@pytest.fixture
+def servers(monkeypatch):
+    monkeypatch.setattr(http, "_FIRST_PAUSE", 0)
+    started = []
+
+    def start(tls=None):
+        started.append(IndexServer(tls))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def index(servers, monkeypatch):
+    server = servers()
+    monkeypatch.setenv("PIP_INDEX_URL", server.url)
+    return server

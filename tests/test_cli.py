@@ -132,9 +132,9 @@ def test_a_local_scan_imports_no_network_library():
         "kernelscan.remote",
         "requests",
         "urllib3",
-        "pypi_simple",
+        "mousebender",
         "http",
-        "lief",
+        "pefile",
     }
 
 

@@ -142,7 +142,7 @@ def test_packages_that_link_across_cuda_majors(report, major, expected):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_several_processes_give_the_same_result(report, monkeypatch):
-    monkeypatch.setattr("kernelscan.sources.processes._PROCESSES_PAY_ABOVE", 0)
+    monkeypatch.setattr("kernelscan.containers.processes._PROCESSES_PAY_ABOVE", 0)
     for number in range(60):
         install(f"p{number}", {f"p{number}/x.so": OLD if number % 9 else OLD[:500]})
     one, three = (report("env", "venv", "--gpu=A100", "-j", j, exit_code=2) for j in (1, 3))
@@ -154,3 +154,21 @@ def test_the_oldest_driver_is_the_one_that_every_package_accepts(report):
     for name, toolkit in (("eleven", 118), ("thirteen", 130)):
         install(name, {f"{name}/x.so": b.library(b.fatbin("sm_80", toolkit=toolkit))})
     assert report("env", "venv", "--gpu=A100")["overall"][0]["minimum_driver"] == "580"
+
+
+@pytest.mark.parametrize(("machine", "has_orin"), [("x86_64", False), ("aarch64", True)])
+def test_the_matrix_is_the_same_in_text_and_json(report, cli, machine, has_orin):
+    b.install(SITE, "old", {"old/x.so": OLD}, tag=f"cp312-cp312-manylinux_2_28_{machine}")
+    rows = {row["compute_capability"]: row for row in report("env", "venv")["matrix"]}
+    assert (rows["8.0"]["outcome"], rows["12.0"]["at_fault"]) == ("native", ["old 1.0"])
+    assert ("8.7" in rows, "Orin" in cli("env", "venv").stdout) == (has_orin, has_orin)
+
+
+def test_an_egg_info_names_its_files_and_requirements(report):
+    write(f"{SITE}/legacy/x.so", NEW)
+    info = f"{SITE}/legacy-2.0-py3.12.egg-info"
+    write(f"{info}/PKG-INFO", b.metadata("legacy", "2.0").encode() + b"Author: \xe9\n")
+    write(f"{info}/installed-files.txt", "../legacy/x.so\n")
+    write(f"{info}/requires.txt", "fine>=1\n")
+    (legacy,) = [p for p in report("env", "venv")["packages"] if p["name"] == "legacy"]
+    assert (len(legacy["libraries"]), legacy["requires"]) == (1, ["fine>=1"])

@@ -223,3 +223,17 @@ def test_nvlink_embeds_the_assembler_and_is_no_compiler():
     programs = {"a": b.elf({".rodata": text}, kind=2)}
     programs["b"] = b.elf({".rodata": text + b"Cuda linker\0"}, kind=2)
     assert [compiler.path for compiler in kernelscan.scan(b.wheel(programs)).compilers] == ["a"]
+
+
+@pytest.mark.parametrize("build", [b.elf, b.pe])
+def test_links_are_read_in_the_same_pass(build):
+    needed = ("libcudart.so.13", "rt.so.13", "cudart64_13.dll") if build is b.pe else ("libc.so.6",)
+    data, opened = build({".text": bytes(3_000_000)}, needed=needed), []
+    assert read_file(chunked(data, 4096, opened), identify(data), "x").binary.needed == needed
+    assert len(opened) == 1
+
+
+def test_a_soname_and_a_link_without_the_usual_suffix():
+    data = b.elf({".text": bytes(3_000_000)}, needed=["plugin", "libz.so.1"], soname="z.so.1")
+    (binary,) = kernelscan.scan(b.wheel({"x.so": data})).binaries
+    assert binary == ("x.so", "z.so.1", ("plugin", "libz.so.1"))

@@ -1,9 +1,6 @@
 """What scripts/fuzz.py runs, replayed on its seeds and on anything that it has found."""
 
 import kernelscan
-from kernelscan.formats.reader import read_file
-from kernelscan.formats.sniff import Format, identify
-from kernelscan.formats.window import BytesWindow
 from kernelscan.inventory import stored
 from tests import builders
 
@@ -12,8 +9,6 @@ def exercise(data):
     """Whatever the bytes, there is a verdict that survives storage, or a ReadError."""
     try:
         package = kernelscan.scan(data, all_kernels=len(data) % 2 == 0)
-        if identify(data) in (Format.ELF, Format.PE):
-            read_file(BytesWindow(data), identify(data), "x", with_links=True)
     except (kernelscan.ReadError, kernelscan.UsageError) as error:
         return str(error)
     assert stored.load(stored.dump(package)).libraries == package.libraries

@@ -1,4 +1,5 @@
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -362,7 +363,7 @@ def test_each_step_down_is_a_regression(report, make_wheel):
     wheels = [make_wheel(files, version=str(n)) for n, files in enumerate(builds)]
     steps = [
         report("diff", old, new, "--gpu=H100", exit_code=1)["packages"][0]["diff"]["gpus"][0]
-        for old, new in zip(wheels[1:], wheels[2:], strict=False)
+        for old, new in pairwise(wheels[1:])
     ]
     assert [(step["old"], step["new"]) for step in steps] == [
         ("jit", "partial"),

@@ -175,7 +175,7 @@ def test_zip64(monkeypatch):
 
 def test_zlib_stands_in_for_isal(monkeypatch):
     expected = kernelscan.scan(WHEEL)
-    monkeypatch.setattr("kernelscan.sources.zip_archive.zlib", zipfile.zlib)
+    monkeypatch.setattr("kernelscan.containers.zip_archive.zlib", zipfile.zlib)
     assert kernelscan.scan(WHEEL) == expected
 
 
@@ -225,3 +225,23 @@ def test_corruption_found_on_another_thread_is_reported(cli, make_wheel):
     path.write_bytes(b.patched(data, data.index(b"PK\x01\x02") + 16, "<I", 1))
     result = cli(path, "--jobs", 4)
     assert (result.exit_code, "bad CRC" in result.stderr) == (2, True)
+
+
+def test_a_link_that_leaves_the_folder_is_said(report, make_wheel):
+    b.write("elsewhere/lib/libx.so", LIBRARY)
+    b.write("tree/opt/cuda/liby.so", LIBRARY)
+    os.symlink(os.path.abspath("elsewhere/lib"), "tree/lib")
+    os.symlink(make_wheel({"x.so": LIBRARY}), "tree/demo.whl")
+    os.symlink(os.path.abspath("tree/opt"), "tree/inside")
+    packages = report("tree", "--gpu=A100")["packages"]
+    assert [[(f["rule"], f["library"]) for f in p["findings"]] for p in packages] == [
+        [("outside-link", "demo.whl")],
+        [("outside-link", "lib")],
+    ]
+
+
+def test_an_absolute_link_in_an_unpacked_root_means_its_own_file():
+    b.write("host/libx.so", b.library("sm_120"))
+    b.write(f"root{os.path.abspath('host')}/libx.so", LIBRARY)
+    os.symlink(os.path.abspath("host"), "root/cuda")
+    assert [list(lib.targets) for lib in kernelscan.scan("root").libraries] == [["sm_80", "sm_90"]]

@@ -10,36 +10,12 @@ import pytest
 import trustme
 
 from kernelscan import limits
-from kernelscan.remote import http
 from kernelscan.render import FORMATS
 from tests import builders as b
-from tests.index_server import IndexServer
 
 NOISE = random.Random(0).randbytes(3_000_000)
 NEW, OLD = {"x.so": b.library("sm_80 sm_120")}, {"x.so": b.library("sm_70 sm_80")}
 LARGE = {"x.so": b.elf({".text": NOISE, ".nv_fatbin": b.fatbin("sm_80 sm_120")})}
-
-
-@pytest.fixture
-def servers(monkeypatch):
-    monkeypatch.setattr(http, "_FIRST_PAUSE", 0)
-    started = []
-
-    def start(tls=None):
-        started.append(IndexServer(tls))
-        return started[-1]
-
-    yield start
-    for server in started:
-        server.shutdown()
-        server.server_close()
-
-
-@pytest.fixture
-def index(servers, monkeypatch):
-    server = servers()
-    monkeypatch.setenv("PIP_INDEX_URL", server.url)
-    return server
 
 
 def outcomes(document):

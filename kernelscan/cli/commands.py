@@ -1,4 +1,4 @@
-"""The subcommands."""
+"""The subcommands: each maps its flags onto a job, and prints the run."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-from kernelscan.cli import options, runs
+from kernelscan.api import jobs
+from kernelscan.cli import options
 from kernelscan.cli.invocation import Invocation
-from kernelscan.cli.output import Output, print_text
+from kernelscan.cli.output import print_text
 from kernelscan.devices import gpus as gpu_names
 from kernelscan.errors import UsageError
-from kernelscan.inventory.targets import capability
-from kernelscan.render.tables import Table
-from kernelscan.render.terminal import Page
+from kernelscan.inputs import requests
+from kernelscan.render import tables, text
 
 
 @click.command()
@@ -37,17 +37,18 @@ def scan(inputs: tuple[str, ...], files: tuple[str, ...], with_deps: bool, **fla
     """Scan wheels, libraries, folders, URLs or requirements (the default)."""
     if not inputs and not files:
         raise UsageError("nothing to scan; name a wheel, or see 'kernelscan --help'")
-    output, invocation = Output(flags), Invocation(flags)
+    wanted, invocation = requests.parse(inputs), Invocation(flags, finds_config=True)
     if with_deps or files:
-        output.finish(runs.installation(invocation, inputs, files))
+        invocation.run(jobs.check_installed, requests.Dependencies(tuple(wanted), files))
     else:
-        output.finish(runs.packages(invocation, inputs))
+        invocation.run(jobs.check_packages, wanted)
 
 
 @click.command()
 @click.argument("path", required=False)
 @options.device
 @options.outcome
+@options.config_file
 @options.output
 def env(path: str | None, **flags: Any) -> None:
     """Find the packages at fault in an installed environment.
@@ -55,7 +56,7 @@ def env(path: str | None, **flags: Any) -> None:
     PATH is a venv, a conda prefix, a site-packages folder, a Python executable or an
     application's folder. The default is the active environment.
     """
-    Output(flags).finish(runs.environment(Invocation(flags), path))
+    Invocation(flags).run(jobs.check_installed, requests.Environment(path))
 
 
 @click.command()
@@ -70,7 +71,8 @@ def diff(old: str, new: str, **flags: Any) -> None:
 
     OLD and NEW are inputs or saved JSON reports. --gpu limits the comparison to those GPUs.
     """
-    Output(flags).finish(runs.comparison(Invocation(flags), old, new))
+    before, after = (requests.parse([build], accept_reports=True) for build in (old, new))
+    Invocation(flags, finds_config=True).run(jobs.compare_inputs, before, after)
 
 
 @click.command()
@@ -88,17 +90,14 @@ def diff(old: str, new: str, **flags: Any) -> None:
 @options.output
 def find(requirement: str, limit: int, **flags: Any) -> None:
     """Find the newest release that works on a GPU."""
-    Output(flags).finish(runs.search(Invocation(flags), requirement, limit))
+    Invocation(flags).run(jobs.search, requirement, limit)
 
 
 @click.command()
-@click.argument("text", nargs=-1)
-def gpus(text: tuple[str, ...]) -> None:
+@click.argument("words", nargs=-1, metavar="[TEXT]...")
+def gpus(words: tuple[str, ...]) -> None:
     """List the known GPUs, or those that match TEXT."""
-    found = gpu_names.search(" ".join(text))
+    found = gpu_names.search(" ".join(words))
     if not found:
-        raise UsageError(f"no GPU matches {' '.join(text)!r}")
-    page = Page()
-    rows = [[p.name, capability(p.arch), f"sm_{p.arch}", p.architecture] for p in found]
-    page.table(Table(["GPU", "CC", "Target", "Architecture"], rows), indent=0)
-    print_text(str(page))
+        raise UsageError(f"no GPU matches {' '.join(words)!r}")
+    print_text(text.draw_table(tables.product_table(found)))

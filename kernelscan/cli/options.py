@@ -69,8 +69,11 @@ targets = _together(
         help="Fail on a regression from this input or saved JSON report.",
     ),
 )
+config_file = click.option(
+    "--config", metavar="FILE", help="Read [tool.kernelscan] from this file."
+)
 config = _together(
-    click.option("--config", metavar="FILE", help="Read [tool.kernelscan] from this file."),
+    config_file,
     click.option("--no-config", is_flag=True, help="Do not look for a pyproject.toml."),
 )
 remote = _together(

@@ -10,10 +10,10 @@ import time
 import click
 
 from kernelscan.cli.options import Flags
+from kernelscan.containers.work import Progress
 from kernelscan.errors import KernelscanError, UsageError, suggestion
 from kernelscan.gate.report import Run
-from kernelscan.render import FORMATS, render, tables
-from kernelscan.sources.work import Progress
+from kernelscan.render import FORMATS, Detail, render, tables
 from kernelscan.wording import plain
 
 _BAR_WIDTH = 24
@@ -33,7 +33,7 @@ class Output:
     """Checks its flags at once, so that a mistake in them does not cost a scan."""
 
     def __init__(self, flags: Flags) -> None:
-        self._detail = tables.Detail(flags["verbose"], flags["kernels"])
+        self._detail = Detail(flags["verbose"], flags["kernels"])
         self._destinations = [(flags["output_format"], flags["output"] or "-")]
         for extra in flags["also"]:
             name, _, path = extra.partition("=")
@@ -46,11 +46,11 @@ class Output:
         for error in run.errors:
             print_error(error)
         for name, path in self._destinations:
-            text = render(run, name, self._detail)
+            text = render(run, name, self._detail._replace(colour=path == "-"))
             if path == "-":
                 print_text(text)
             else:
-                _write(path, click.unstyle(text))
+                _write(path, text)
         if run.exit_code == 1 and all(path != "-" for _, path in self._destinations):
             click.echo(f"kernelscan: {tables.conclusion(run) or 'Failed.'}", err=True)
         click.get_current_context().exit(run.exit_code)

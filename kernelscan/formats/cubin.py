@@ -3,24 +3,18 @@
 A library holds thousands, so the few fields that matter are unpacked directly.
 """
 
-from __future__ import annotations
-
 import re
-import struct
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
+from kernelscan.formats.layout import Layout, u8, u16, u32, u64
 from kernelscan.formats.sniff import ELF_MAGIC
 from kernelscan.inventory.model import Image, Version
 from kernelscan.inventory.targets import SASS, Target
 
 Read = Callable[[int, int], bytes]
-
-_HEADER = struct.Struct("<8xB7xH2xI8xQQI2xHH2xH2x")
-_SECTION = struct.Struct("<II16xQQI20x")
-_SYMBOL = struct.Struct("<IBBH16x")
 
 _ELFCLASS64 = 2
 _ET_REL = 1
@@ -45,21 +39,28 @@ _CODE_SECTION = re.compile(rb"\0\.text\.([\w$]+)")
 
 
 class Header(NamedTuple):
-    abi: int
-    file_type: int
-    version: int
-    segment_offset: int
-    section_offset: int
-    flags: int
-    segment_size: int
-    segment_count: int
-    section_count: int
+    identification: Annotated[bytes, "8s"]
+    abi: u8
+    padding: Annotated[bytes, "7s"]
+    file_type: u16
+    machine: u16
+    version: u32
+    entry_point: u64
+    segment_offset: u64
+    section_offset: u64
+    flags: u32
+    header_size: u16
+    segment_size: u16
+    segment_count: u16
+    section_size: u16
+    section_count: u16
+    names_index: u16
 
     @classmethod
-    def parse(cls, data: bytes) -> Header:
+    def parse(cls, data: bytes) -> "Header":
         if len(data) < _HEADER.size or not data.startswith(ELF_MAGIC):
             raise ReadError("the cubin has no ELF header")
-        return cls._make(_HEADER.unpack_from(data))
+        return _HEADER.unpack(data)
 
     @property
     def relocatable(self) -> bool:
@@ -72,11 +73,37 @@ class Header(NamedTuple):
 
 
 class _Section(NamedTuple):
-    name: int
-    type: int
-    offset: int
-    size: int
-    link: int
+    name: u32
+    type: u32
+    flags: u64
+    address: u64
+    offset: u64
+    size: u64
+    link: u32
+    info: u32
+    alignment: u64
+    entry_size: u64
+
+
+class _Symbol(NamedTuple):
+    name: u32
+    info: u8
+    other: u8
+    section: u16
+    value: u64
+    size: u64
+
+
+class _CompatRecord(NamedTuple):
+    form: u8
+    attribute: u8
+    value: u16
+
+
+_HEADER = Layout(Header)
+_SECTION = Layout(_Section)
+_SYMBOL = Layout(_Symbol)
+_COMPAT_RECORD = Layout(_CompatRecord)
 
 
 def is_64_bit(data: bytes) -> bool:
@@ -92,9 +119,9 @@ def compat_attributes(data: bytes) -> dict[int, int]:
     """The records of `.nv.compat`."""
     attributes = {}
     position = 0
-    while position + 4 <= len(data):
-        form, attribute, value = struct.unpack_from("<BBH", data, position)
-        position += 4
+    while position + _COMPAT_RECORD.size <= len(data):
+        form, attribute, value = _COMPAT_RECORD.unpack(data, position)
+        position += _COMPAT_RECORD.size
         if form == _SIZED_RECORD:
             length = value
             value = int.from_bytes(data[position : position + min(length, 8)], "little")
@@ -115,11 +142,10 @@ class Cubin:
         offset, count = self.header.section_offset, self.header.section_count
         if not count:
             # Above 65,279 sections, ELF keeps the count in the first section header.
-            count = _Section(*_SECTION.unpack(self._read(offset, _SECTION.size, "section"))).size
+            count = _SECTION.unpack(self._read(offset, _SECTION.size, "section")).size
         if not offset or not 0 < count <= limits.SECTIONS:
             raise ReadError(f"the cubin's section table is damaged: {count} entries at {offset}")
-        table = self._read(offset, count * _SECTION.size, "section table")
-        self._sections = list(_SECTION.iter_unpack(table))
+        self._sections = self._read(offset, count * _SECTION.size, "section table")
 
     def check_complete(self) -> None:
         """The program table, which nothing else reads, is what a cubin ends with."""
@@ -130,12 +156,12 @@ class Cubin:
         symbols = self._first(_SHT_SYMTAB)
         if symbols is None:
             return
-        if symbols.link >= len(self._sections):
+        if symbols.link * _SECTION.size >= len(self._sections):
             raise ReadError("the cubin's symbol table has no string table")
-        strings = _Section(*self._sections[symbols.link])
+        strings = _SECTION.unpack(self._sections, symbols.link * _SECTION.size)
         table = self._read(symbols.offset, symbols.size - symbols.size % _SYMBOL.size, "symbols")
         names = self._read(strings.offset, strings.size, "symbol names")
-        for name, info, other, section in _SYMBOL.iter_unpack(table):
+        for name, info, other, section, _, _ in _SYMBOL.unpack_all(table):
             if other & _STO_CUDA_ENTRY and info & 15 == _STT_FUNC and section:
                 end = names.find(b"\0", name, name + _NAME_BYTES)
                 yield names[name : end if end >= 0 else name + _NAME_BYTES].decode(errors="replace")
@@ -166,7 +192,9 @@ class Cubin:
         return Image(target, fast_path=has_fast_path(attributes))
 
     def _first(self, section_type: int) -> _Section | None:
-        return next((_Section(*row) for row in self._sections if row[1] == section_type), None)
+        return next(
+            (s for s in _SECTION.unpack_all(self._sections) if s.type == section_type), None
+        )
 
     def _read(self, offset: int, length: int, what: str) -> bytes:
         if offset + length > self._size:

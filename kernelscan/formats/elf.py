@@ -5,21 +5,22 @@ ELFFile is not used: it parses hash and version tables that a stream has long si
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from elftools.elf.structs import ELFStructs
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
-from kernelscan.formats.host import Host, Mapping, Region, Role, c_string
+from kernelscan.formats.host import Detector, Host, Links, Mapping, Region, SectionKind, c_string
+from kernelscan.formats.library_names import LibraryNames
 from kernelscan.formats.window import Window
 
-_ROLES = {
-    ".nv_fatbin": Role.FATBINS,
-    "__nv_relfatbin": Role.RELOCATABLE,
-    ".hip_fatbin": Role.AMD,
-    ".rocm_kpack_ref": Role.AMD,
+_SECTION_KINDS = {
+    ".nv_fatbin": SectionKind.FATBINS,
+    "__nv_relfatbin": SectionKind.RELOCATABLE,
+    ".hip_fatbin": SectionKind.AMD,
+    ".rocm_kpack_ref": SectionKind.AMD,
 }
 _ELFCLASS_BITS = {1: 32, 2: 64}
 _SHN_XINDEX = 0xFFFF
@@ -27,6 +28,7 @@ _SHN_XINDEX = 0xFFFF
 _NAMES_MARGIN = 256 * limits.KIB
 _NAMES_BYTES = 32 * limits.MIB
 _NAME_BYTES = 256
+_EARLY_TABLE = 4096
 _DYNAMIC_BYTES = 64 * limits.KIB
 
 
@@ -39,10 +41,11 @@ def _layouts(little_endian: bool, bits: int) -> Any:
 
 
 class Elf:
-    """Create it before the window moves, and ask for `host` after the search."""
-
     def __init__(self, window: Window) -> None:
         self._window = window
+        self._names = LibraryNames()
+        self.detectors: tuple[Detector, ...] = (self._names,)
+        window.hold(0, min(window.size, 2 * _EARLY_TABLE))
         ident = window.read(0, 16, "the ELF header")
         if ident[4] not in _ELFCLASS_BITS or ident[5] not in (1, 2):
             raise ReadError("damaged ELF header: unknown class or byte order")
@@ -62,9 +65,11 @@ class Elf:
             (window.size - _NAMES_MARGIN, _NAMES_MARGIN),
         ):
             window.keep(max(begin, 0), max(begin + length, 0))
+        if header.e_phoff < _EARLY_TABLE and (dynamic := self._dynamic):
+            window.keep(dynamic.p_offset, dynamic.p_offset + min(dynamic.p_filesz, _DYNAMIC_BYTES))
 
     def host(self) -> Host:
-        segments = self._segments()
+        segments = self._segments
         sections = self._sections()
         return Host(
             regions=self._regions(sections),
@@ -75,26 +80,33 @@ class Elf:
             is_link_input=self._header.e_type == "ET_REL",
         )
 
-    def needed(self) -> tuple[str, ...]:
-        """The libraries that it links to. This seeks backwards, so it is not for streams."""
-        segments = self._segments()
-        dynamic = next((segment for segment in segments if segment.p_type == "PT_DYNAMIC"), None)
-        if dynamic is None:
-            return ()
+    def links(self) -> Links:
+        if (dynamic := self._dynamic) is None:
+            return Links()
         layout = self._layouts.Elf_Dyn
         count = min(dynamic.p_filesz, _DYNAMIC_BYTES) // layout.sizeof()
         tags = self._table(layout, dynamic.p_offset, count, "the dynamic section")
         address = next((tag.d_val for tag in tags if tag.d_tag == "DT_STRTAB"), -1)
-        strings = Host(mappings=_mappings(segments)).offset_of(address)
+        strings = Host(mappings=_mappings(self._segments)).offset_of(address)
         if strings is None:
-            return ()
-        starts = [strings + tag.d_val for tag in tags if tag.d_tag == "DT_NEEDED"]
-        return tuple(
-            c_string(self._window.read(start, min(_NAME_BYTES, self._window.size - start)))
-            for start in starts
-            if start < self._window.size
+            return Links()
+        sonames, needed = (
+            [self._string(strings + tag.d_val) for tag in tags if tag.d_tag == wanted]
+            for wanted in ("DT_SONAME", "DT_NEEDED")
         )
+        return Links(next(filter(None, sonames), None), tuple(filter(None, needed)))
 
+    def _string(self, offset: int) -> str:
+        length = min(_NAME_BYTES, self._window.size - offset)
+        if length <= 0:
+            return ""
+        return c_string(self._names.at(offset) or self._window.read(offset, length))
+
+    @property
+    def _dynamic(self) -> Any:
+        return next((segment for segment in self._segments if segment.p_type == "PT_DYNAMIC"), None)
+
+    @cached_property
     def _segments(self) -> list[Any]:
         header = self._header
         segments = self._table(
@@ -134,9 +146,11 @@ class Elf:
         for section in sections:
             if names and section.sh_name >= len(names):
                 raise ReadError("damaged ELF section table: a name points nowhere")
-            role = _ROLES.get(c_string(names[section.sh_name : section.sh_name + _NAME_BYTES]))
-            if role and (role is Role.AMD or section.sh_type != "SHT_NOBITS"):
-                regions.append(Region(role, section.sh_offset, section.sh_size))
+            kind = _SECTION_KINDS.get(
+                c_string(names[section.sh_name : section.sh_name + _NAME_BYTES])
+            )
+            if kind and (kind is SectionKind.AMD or section.sh_type != "SHT_NOBITS"):
+                regions.append(Region(kind, section.sh_offset, section.sh_size))
         return tuple(regions)
 
     def _table(self, layout: Any, offset: int, count: int, what: str) -> list[Any]:

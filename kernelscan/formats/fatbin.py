@@ -1,9 +1,6 @@
 """The fatbin container. docs/format.md describes the layout."""
 
-from __future__ import annotations
-
 import re
-import struct
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,6 +8,7 @@ from typing import NamedTuple
 from kernelscan import limits
 from kernelscan.errors import ReadError
 from kernelscan.formats import cubin
+from kernelscan.formats.layout import Layout, u16, u32, u64
 from kernelscan.formats.probe import FLAG_LZ4, FLAG_OBFUSCATED, FLAG_ZSTD, Payload, in_memory
 from kernelscan.formats.window import Window
 from kernelscan.inventory.model import Image
@@ -23,8 +21,6 @@ HEADER_BYTES = 16
 # any number of near misses.
 CANDIDATE = re.compile(re.escape(SIGNATURE) + rb".{5}\0{3}..\x01\x01...\0.{5}\0{3}", re.DOTALL)
 
-_ENTRY = struct.Struct("<HHIQIIHHIIIQ8xQ")
-_PAIR = struct.Struct("<II")
 _ENTRY_VERSION = 0x0101
 
 _KIND_PTX = 1
@@ -37,6 +33,39 @@ _FLAG_SUFFIX_F = 0x200000
 _COMPRESSED = FLAG_LZ4 | FLAG_ZSTD
 _FIRST_RETARGETABLE_ARCH = 100
 _OPTIONS_BYTES = 1024
+
+
+class _EntryHeader(NamedTuple):
+    kind: u16
+    version: u16
+    # In the table of a concatenated entry, the image's offset in the shared payload.
+    header_size: u32
+    padded_size: u64
+    compressed_size: u32
+    options_descriptor: u32
+    minor: u16
+    major: u16
+    arch: u32
+    name_offset: u32
+    name_size: u32
+    flags: u64
+    reserved: u64
+    inflated_size: u64
+
+
+class _Options(NamedTuple):
+    offset: u32
+    size: u32
+
+
+class _Table(NamedTuple):
+    images: u32
+    size: u32
+
+
+_ENTRY = Layout(_EntryHeader)
+_OPTIONS = Layout(_Options)
+_TABLE = Layout(_Table)
 
 
 class NotAFatbinError(ReadError):
@@ -58,32 +87,33 @@ def entries(window: Window, offset: int, end: int) -> Iterator[Entry]:
     while position < end:
         if position + _ENTRY.size > end:
             raise NotAFatbinError(f"the entry at offset {position} is cut short")
-        (
-            kind, version, header_size, padded, compressed, options, minor, major, arch, _, _,
-            flags, inflated,
-        ) = _ENTRY.unpack(read(position, _ENTRY.size))  # fmt: skip
-        start = position + header_size
+        header = _ENTRY.unpack(read(position, _ENTRY.size))
+        kind, flags, padded = header.kind, header.flags, header.padded_size
+        start = position + header.header_size
         if (
-            version != _ENTRY_VERSION
-            or not _ENTRY.size <= header_size <= limits.ENTRY_HEADER_BYTES
+            header.version != _ENTRY_VERSION
+            or not _ENTRY.size <= header.header_size <= limits.ENTRY_HEADER_BYTES
             or start + padded > end
-            or compressed > padded
+            or header.compressed_size > padded
         ):
             raise NotAFatbinError(f"the sizes of the entry at offset {position} point nowhere")
-        if not flags & _COMPRESSED:
-            inflated = padded
-        opaque = flags & FLAG_OBFUSCATED or (compressed and not flags & _COMPRESSED)
-        payload = Payload(read, start, compressed or padded, inflated, flags)
+        inflated = header.inflated_size if flags & _COMPRESSED else padded
+        opaque = flags & FLAG_OBFUSCATED or (header.compressed_size and not flags & _COMPRESSED)
+        payload = Payload(read, start, header.compressed_size or padded, inflated, flags)
         if kind == _KIND_CONCATENATED:
-            yield from _concatenated(read(position, header_size), None if opaque else payload)
+            yield from _concatenated(read(position, start - position), None if opaque else payload)
         else:
             compat = b""
-            if options and kind == _KIND_CUBIN and arch >= _FIRST_RETARGETABLE_ARCH:
-                compat = _options(read(position, header_size), options)
-            image = _image(kind, arch, major, minor, flags, compat)
+            if header.arch >= _FIRST_RETARGETABLE_ARCH and _has_compat(header):
+                compat = _options(read(position, start - position), header.options_descriptor)
+            image = _image(kind, header.arch, header.major, header.minor, flags, compat)
             readable = kind in (_KIND_PTX, _KIND_CUBIN) and not opaque
-            yield Entry(image, inflated, header_size + padded, payload if readable else None)
+            yield Entry(image, inflated, start - position + padded, payload if readable else None)
         position = start + padded
+
+
+def _has_compat(header: _EntryHeader) -> bool:
+    return header.kind == _KIND_CUBIN and bool(header.options_descriptor)
 
 
 @lru_cache(maxsize=1024)
@@ -98,9 +128,9 @@ def _image(kind: int, arch: int, major: int, minor: int, flags: int, compat: byt
 
 
 def _options_range(header: bytes, descriptor: int) -> tuple[int, int]:
-    if descriptor + _PAIR.size > len(header):
+    if descriptor + _OPTIONS.size > len(header):
         raise NotAFatbinError("an entry's options descriptor points nowhere")
-    offset, size = _PAIR.unpack_from(header, descriptor)
+    offset, size = _OPTIONS.unpack(header, descriptor)
     # An empty string of command-line options comes first.
     return offset + 1, offset + 1 + size
 
@@ -111,21 +141,21 @@ def _options(header: bytes, descriptor: int) -> bytes:
 
 
 def _concatenated(header: bytes, shared: Payload | None) -> Iterator[Entry]:
-    if len(header) < _ENTRY.size + _PAIR.size:
+    if len(header) < _ENTRY.size + _TABLE.size:
         raise NotAFatbinError("a concatenated entry has no table")
-    count, _ = _PAIR.unpack_from(header, _ENTRY.size)
+    count = _TABLE.unpack(header, _ENTRY.size).images
     if not 0 < count <= limits.ENTRIES_PER_FATBIN:
         raise NotAFatbinError(f"a concatenated entry claims {count} images")
     read_shared = _lazy_reader(shared) if shared else None
-    rest = header[_ENTRY.size + _PAIR.size :]
+    rest = header[_ENTRY.size + _TABLE.size :]
     for _ in range(count):
         if len(rest) < _ENTRY.size:
             raise NotAFatbinError("the table of a concatenated entry is cut short")
-        kind, _, start, size, _, options, minor, major, arch, name, name_size, flags, _ = (
-            _ENTRY.unpack_from(rest)
-        )
-        compat = _options(rest, options) if options and kind == _KIND_CUBIN else b""
-        image = _image(kind, arch, major, minor, flags, compat)._replace(concatenated=True)
+        inner = _ENTRY.unpack(rest)
+        kind, start, size = inner.kind, inner.header_size, inner.padded_size
+        options = inner.options_descriptor
+        compat = _options(rest, options) if _has_compat(inner) else b""
+        image = _image(kind, inner.arch, inner.major, inner.minor, inner.flags, compat)
         payload, stored = None, size
         if shared:
             if start + size > shared.inflated:
@@ -133,10 +163,10 @@ def _concatenated(header: bytes, shared: Payload | None) -> Iterator[Entry]:
             stored = size * shared.stored // max(shared.inflated, 1)
             if read_shared and kind in (_KIND_PTX, _KIND_CUBIN):
                 payload = Payload(read_shared, start, size, size, 0)
-        yield Entry(image, size, stored, payload)
+        yield Entry(image._replace(concatenated=True), size, stored, payload)
         length = max(
             _ENTRY.size,
-            name + name_size + 1 if name else 0,
+            inner.name_offset + inner.name_size + 1 if inner.name_offset else 0,
             _options_range(rest, options)[1] if options else 0,
         )
         rest = rest[length + -length % 8 :]

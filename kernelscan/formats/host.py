@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+from kernelscan.formats.window import Buffer
 
 
-class Role(Enum):
+class SectionKind(Enum):
     FATBINS = "fatbin"
     RELOCATABLE = "relocatable fatbin"
     AMD = "AMD"
@@ -16,7 +18,7 @@ class Role(Enum):
 class Region(NamedTuple):
     """A section with device code."""
 
-    role: Role
+    kind: SectionKind
     offset: int
     size: int
 
@@ -27,6 +29,13 @@ class Mapping(NamedTuple):
     address: int
     offset: int
     size: int
+
+
+class Links(NamedTuple):
+    """What the loader reads: a library's own name, and those of the libraries that it needs."""
+
+    soname: str | None = None
+    needed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,23 @@ class Host:
             if mapping.address <= address < mapping.address + mapping.size:
                 return address - mapping.address + mapping.offset
         return None
+
+
+class Detector(Protocol):
+    """Is shown all of a binary's bytes outside its fatbins, in order and with some overlap."""
+
+    def search(self, data: Buffer, begin: int, end: int, base: int) -> None:
+        """Look at `data[begin:end]`. `data` starts at offset `base` of the file."""
+
+
+class Headers(Protocol):
+    """A format's headers. Create them before the window moves, and ask after the pass."""
+
+    detectors: tuple[Detector, ...]
+
+    def host(self) -> Host: ...
+
+    def links(self) -> Links: ...
 
 
 def c_string(data: bytes) -> str:

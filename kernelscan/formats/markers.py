@@ -37,7 +37,7 @@ class Markers:
         self._releases: Counter[Version] = Counter()
         self._builtins: Version | None = None
 
-    def search(self, data: Buffer, begin: int, end: int) -> None:
+    def search(self, data: Buffer, begin: int, end: int, base: int) -> None:
         if end - begin < 16:
             return
         for index in self._hits(data, _LINK_WRAPPER, begin, end - 8):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
 from kernelscan.formats import fatbin, probe
 from kernelscan.formats.fatbin import Entry, NotAFatbinError
-from kernelscan.formats.markers import Markers
+from kernelscan.formats.host import Detector
 from kernelscan.formats.window import Window, find
 from kernelscan.inventory.model import Image, Version
 from kernelscan.inventory.targets import PTX, SASS
@@ -39,9 +39,14 @@ class Module(NamedTuple):
 
 
 class ModuleFinder:
-    def __init__(self, window: Window, name_kernels: NameKernels | None = None) -> None:
+    def __init__(
+        self,
+        window: Window,
+        name_kernels: NameKernels | None = None,
+        detectors: Sequence[Detector] = (),
+    ) -> None:
         self.modules: list[Module] = []
-        self.markers = Markers()
+        self._detectors = detectors
         self._window = window
         self._name_kernels = name_kernels
         self._entries_seen = 0
@@ -64,7 +69,8 @@ class ModuleFinder:
             if not match:
                 hit = find(data, fatbin.SIGNATURE, low, high)
                 match = fatbin.CANDIDATE.search(data, hit, high) if hit >= 0 else None
-                self.markers.search(data, low, match.start() if match else high)
+                for detector in self._detectors:
+                    detector.search(data, low, match.start() if match else high, base)
             if not match:
                 position = stop if stop == end else stop - _OVERLAP
                 continue

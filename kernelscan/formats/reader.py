@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from kernelscan.formats import loose, static_archive
 from kernelscan.formats.grouping import build_library
-from kernelscan.formats.host import Host, Role
+from kernelscan.formats.host import Detector, Headers, Host, Links, SectionKind
+from kernelscan.formats.markers import Markers
 from kernelscan.formats.modules import Module, ModuleFinder, NameKernels
 from kernelscan.formats.sections import Placement, place
 from kernelscan.formats.sniff import Format
 from kernelscan.formats.window import Window
-from kernelscan.inventory.model import Compiler, Library, LibraryKind
-
-if TYPE_CHECKING:
-    from kernelscan.formats.elf import Elf
-    from kernelscan.formats.pe import Pe
+from kernelscan.inventory.model import Binary, Compiler, Library, LibraryKind
 
 _LOOSE_READERS = {
     Format.FATBIN: loose.read_fatbins,
@@ -31,26 +29,21 @@ class FileFacts:
     path: str
     library: Library | None = None
     compiler: Compiler | None = None
+    binary: Binary | None = None
     calls_nvrtc: bool = False
     has_amd_code: bool = False
-    # The libraries that it links to, if they were asked for.
-    needed: tuple[str, ...] = ()
 
 
 class HostScan(NamedTuple):
-    finder: ModuleFinder
+    modules: list[Module]
+    markers: Markers
     host: Host
     placement: Placement
-    headers: Elf | Pe | None
+    links: Links
 
 
 def read_file(
-    window: Window,
-    file_format: Format,
-    path: str,
-    name_kernels: NameKernels | None = None,
-    *,
-    with_links: bool = False,
+    window: Window, file_format: Format, path: str, name_kernels: NameKernels | None = None
 ) -> FileFacts:
     def library(kind: LibraryKind, modules: list[Module], placement: Placement) -> Library | None:
         if not modules:
@@ -59,37 +52,51 @@ def read_file(
 
     if read_loose := _LOOSE_READERS.get(file_format):
         return FileFacts(path, library("loose", read_loose(window, name_kernels), Placement()))
-    finder, host, placement, headers = scan_host(window, file_format, name_kernels)
-    has_amd_code = any(region.role is Role.AMD for region in host.regions)
+    modules, markers, host, placement, links = scan_host(window, file_format, name_kernels)
+    has_amd_code = any(region.kind is SectionKind.AMD for region in host.regions)
     if host.is_link_input:
-        listed = library("link-input", finder.modules, placement)
-        return FileFacts(path, listed, has_amd_code=has_amd_code)
-    markers = finder.markers
+        return FileFacts(path, library("link-input", modules, placement), has_amd_code=has_amd_code)
     tool = markers.compiler(posixpath.basename(path), host.is_program)
     return FileFacts(
         path,
-        library("binary", finder.modules, placement),
+        library("binary", modules, placement),
         compiler=Compiler(path, tool, markers.compiler_version, window.size) if tool else None,
+        binary=Binary(path, links.soname, links.needed),
         calls_nvrtc=markers.calls_nvrtc and not tool,
         has_amd_code=has_amd_code,
-        needed=headers.needed() if headers and with_links else (),
     )
 
 
 def scan_host(window: Window, file_format: Format, name_kernels: NameKernels | None) -> HostScan:
+    """The one pass over a binary."""
     headers = _open_headers(window, file_format)
-    finder = ModuleFinder(window, name_kernels)
+    markers = Markers()
+    finder = ModuleFinder(window, name_kernels, (markers, *headers.detectors))
+    ranges: Iterable[tuple[int, int]] = [(0, window.size)]
     if file_format is Format.STATIC_ARCHIVE:
-        for begin, end in static_archive.member_ranges(window):
-            finder.search(begin, end)
-    else:
-        finder.search(0, window.size)
-    host = headers.host() if headers else Host(is_link_input=file_format is not Format.MACH_O)
-    placement = place(window, host, finder.modules, finder.markers.device_link_addresses)
-    return HostScan(finder, host, placement, headers)
+        ranges = static_archive.member_ranges(window)
+    for begin, end in ranges:
+        finder.search(begin, end)
+    host = headers.host()
+    placement = place(window, host, finder.modules, markers.device_link_addresses)
+    return HostScan(finder.modules, markers, host, placement, headers.links())
 
 
-def _open_headers(window: Window, file_format: Format) -> Elf | Pe | None:
+@dataclass
+class _Unparsed:
+    """A format that is searched for fatbins, and whose headers are not read."""
+
+    is_link_input: bool
+    detectors: tuple[Detector, ...] = ()
+
+    def host(self) -> Host:
+        return Host(is_link_input=self.is_link_input)
+
+    def links(self) -> Links:
+        return Links()
+
+
+def _open_headers(window: Window, file_format: Format) -> Headers:
     # Imported late, because their libraries are slow to load.
     if file_format is Format.ELF:
         from kernelscan.formats.elf import Elf
@@ -99,4 +106,4 @@ def _open_headers(window: Window, file_format: Format) -> Elf | Pe | None:
         from kernelscan.formats.pe import Pe
 
         return Pe(window)
-    return None
+    return _Unparsed(is_link_input=file_format is not Format.MACH_O)

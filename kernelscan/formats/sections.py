@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
-from kernelscan.formats.host import Host, Region, Role
+from kernelscan.formats.host import Host, Region, SectionKind
 from kernelscan.formats.modules import Module
 from kernelscan.formats.window import Window
 from kernelscan.inventory.targets import PTX
@@ -31,17 +31,20 @@ def place(
 ) -> Placement:
     """Raises ReadError if a fatbin section holds anything but fatbins and padding."""
     starts = [module.offset for module in modules]
-    found: dict[Role, set[int]] = {Role.FATBINS: set(), Role.RELOCATABLE: set()}
+    found: dict[SectionKind, set[int]] = {
+        SectionKind.FATBINS: set(),
+        SectionKind.RELOCATABLE: set(),
+    }
     end = 0
     for region in sorted(host.regions, key=lambda region: region.offset):
-        if region.role in found and region.size:
+        if region.kind in found and region.size:
             if region.offset < end:
                 raise ReadError("damaged section table: two fatbin sections overlap")
             end = region.offset + region.size
             inside = modules[bisect_left(starts, region.offset) : bisect_left(starts, end)]
             _check_tiling(window, region, inside, host.pads_sections)
-            found[region.role].update(module.offset for module in inside)
-    registered, relocatable = found[Role.FATBINS], found[Role.RELOCATABLE]
+            found[region.kind].update(module.offset for module in inside)
+    registered, relocatable = found[SectionKind.FATBINS], found[SectionKind.RELOCATABLE]
     if not host.has_sections and not host.is_link_input:
         relocatable = {module.offset for module in modules if module.contents.relocatable}
         registered = set(starts) - relocatable
@@ -59,11 +62,11 @@ def _check_tiling(window: Window, region: Region, modules: Sequence[Module], pad
     for offset, size in [*((module.offset, module.size) for module in modules), (end, 0)]:
         gap = offset - position
         if gap < 0:
-            raise ReadError(f"damaged fatbin: it overruns the {region.role.value} section")
+            raise ReadError(f"damaged fatbin: it overruns the {region.kind.value} section")
         may_be_padding = bool(modules) and (pads or gap < _LARGEST_ALIGNMENT)
         if gap >= _SMALLEST_FATBIN and not (may_be_padding and _zeros(window, position, offset)):
             raise ReadError(
-                f"damaged fatbin at offset {position}: {gap} bytes of the {region.role.value} "
+                f"damaged fatbin at offset {position}: {gap} bytes of the {region.kind.value} "
                 "section have no valid header, or sizes that point nowhere"
             )
         position = offset + size

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
@@ -15,6 +16,7 @@ Buffer = bytes | mmap.mmap
 Chunks = Generator[bytes, None, None]
 
 _MAPPED_SPAN = 16 * limits.MIB
+_log = logging.getLogger(__name__)
 
 
 def find(data: Buffer, needle: bytes, begin: int, end: int) -> int:
@@ -99,6 +101,7 @@ class StreamWindow(Window):
         self._chunk = b""
         self._chunk_start = 0
         self._restarts = 0
+        self._finished = False
         self._kept: dict[tuple[int, int], bytearray] = {}
 
     def keep(self, begin: int, end: int) -> None:
@@ -108,8 +111,10 @@ class StreamWindow(Window):
 
     def finish(self) -> None:
         """Run the stream to its end, where it verifies its checksum."""
-        for _ in self._chunks:
-            pass
+        if not self._finished:
+            self._finished = True
+            for _ in self._chunks:
+                pass
 
     def close(self) -> None:
         self._chunks.close()
@@ -152,6 +157,9 @@ class StreamWindow(Window):
         self._restarts += 1
         if self._restarts > limits.STREAM_RESTARTS:
             raise ReadError(f"its layout needs more than the limit of {self._restarts - 1} rereads")
+        if self._chunk_start + len(self._chunk) == self.size:
+            self.finish()
+        _log.debug("reading a stream of %d bytes again", self.size)
         self._chunks.close()
         self._chunks = self._open_chunks()
         self.data = self._chunk = b""

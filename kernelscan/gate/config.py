@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from kernelscan.errors import UsageError, reading, suggestion
 from kernelscan.gate.settings import Ignore, Settings
-from kernelscan.sources.text_files import parse_toml, read_text
+from kernelscan.text_files import parse_toml, read_text
 
 Values = dict[str, Any]
 

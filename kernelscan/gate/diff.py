@@ -112,7 +112,13 @@ def _lost_targets(change: LibraryChange) -> Finding:
     lost = wording.listed(change.lost, 16)
     message = f"no longer has {lost}." if change.new_path else f"is gone; it had {lost}."
     fix = "restore what was lost, or save a new baseline if this is intended."
-    return Finding(Rule.TARGET_LOST, "warning", change.path, message, maintainer_advice=fix)
+    return Finding(
+        rule=Rule.TARGET_LOST,
+        severity="warning",
+        library=change.path,
+        message=message,
+        maintainer_advice=fix,
+    )
 
 
 def _sizes(old: Inventory, new: Inventory) -> tuple[SizeChange, ...]:
@@ -145,10 +151,10 @@ def _regressions(changes: Sequence[GpuChange], old: Inventory) -> Iterator[Findi
             f"{before} in {old.title}, now {after}" if before != after else "more is broken"
         )
         yield Finding(
-            Rule.REGRESSION,
-            "error",
-            library,
-            f"{describe_gpus(verdicts)}: {change_text} ({rule}).",
+            rule=Rule.REGRESSION,
+            severity="error",
+            library=library,
+            message=f"{describe_gpus(verdicts)}: {change_text} ({rule}).",
             maintainer_advice=fix,
             error=cause.error,
         )
@@ -165,10 +171,9 @@ def _raised_drivers(
                 raised[branches].append(after)
     for (was, now), verdicts in raised.items():
         yield Finding(
-            Rule.DRIVER_RAISED,
-            severity,
-            None,
-            f"the oldest driver rose from {was} in {old.title} to {now} for "
+            rule=Rule.DRIVER_RAISED,
+            severity=severity,
+            message=f"the oldest driver rose from {was} in {old.title} to {now} for "
             f"{describe_gpus(verdicts)}.",
             maintainer_advice="build with the earlier toolkit, or state the oldest driver that "
             "you support with --driver.",

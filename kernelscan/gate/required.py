@@ -22,7 +22,9 @@ def missing_targets(
     if not units:
         yield _missing(None, "no precompiled kernels, so it lacks", required)
     for unit in units:
-        held = {library.path: _held_to_it(library, strict, has_general_code) for library in unit}
+        held = {
+            library.path: _groups_to_check(library, strict, has_general_code) for library in unit
+        }
         lacking = {lib.path: _lacking(lib, required, held[lib.path]) for lib in unit}
         # A process loads one of several builds, so one that has the target will do.
         in_no_build = [t for t in required if all(t in gaps for gaps in lacking.values())]
@@ -43,7 +45,7 @@ def missing_targets(
             yield from _exempt(library, required, held[library.path])
 
 
-def _held_to_it(library: Library, strict: bool, has_general_code: bool) -> list[ModuleGroup]:
+def _groups_to_check(library: Library, strict: bool, has_general_code: bool) -> list[ModuleGroup]:
     groups = library.judged_groups
     if strict:
         return groups
@@ -93,10 +95,10 @@ def _lack(count: int) -> str:
 def _missing(path: str | None, subject: str, targets: Sequence[Target], count: int = 0) -> Finding:
     buildable = [target for target in targets if target.kind != LTO]
     return Finding(
-        Rule.MISSING_TARGET,
-        "error",
-        path,
-        f"{subject} the required {wording.listed(targets, 16)}.",
+        rule=Rule.MISSING_TARGET,
+        severity="error",
+        library=path,
+        message=f"{subject} the required {wording.listed(targets, 16)}.",
         maintainer_advice=advice.add_targets(buildable) if buildable else "build with -dlto.",
         modules=count,
     )
@@ -116,10 +118,11 @@ def _exempt(
         # An `a` or `f` is deliberate. A single plain target may be an oversight.
         deliberate = all(target.suffix or target.kind == LTO for target in targets)
         yield Finding(
-            Rule.SPECIALIZED_CODE,
-            "note" if deliberate else "warning",
-            library.path,
-            f"{wording.counted(count, 'specialised module')} ({wording.listed(targets)}) not held "
+            rule=Rule.SPECIALIZED_CODE,
+            severity="note" if deliberate else "warning",
+            library=library.path,
+            message=f"{wording.counted(count, 'specialised module')} ({wording.listed(targets)}) "
+            "not held "
             "to the required targets.",
             maintainer_advice="" if deliberate else "if that is an oversight, gate with --strict.",
             modules=count,
@@ -150,10 +153,10 @@ def _target_sizes(inventory: Inventory) -> Iterator[tuple[Library, dict[Target, 
 def _unwanted(rule: Rule, library: Library, what: str, sizes: dict[Target, int]) -> Finding:
     costs = wording.listed((f"{target} ({wording.size(n)})" for target, n in sizes.items()), 16)
     return Finding(
-        rule,
-        "error",
-        library.path,
-        f"holds {what}: {costs}.",
+        rule=rule,
+        severity="error",
+        library=library.path,
+        message=f"holds {what}: {costs}.",
         maintainer_advice="remove them from the build's list of architectures, which saves "
         f"{wording.size(sum(sizes.values()))} once installed.",
     )

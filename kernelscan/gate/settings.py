@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from kernelscan.arguments import DriverName, GpuNames, expect, gpu_texts, one_or_many
 from kernelscan.devices.device import Device
 from kernelscan.devices.drivers import Driver, parse_driver
 from kernelscan.devices.local import resolve_devices
@@ -29,6 +30,9 @@ class Ignore:
     library: str | None = None
 
     def __post_init__(self) -> None:
+        expect(self.rule, str, "rule", "a string")
+        expect(self.reason, str, "reason", "a string")
+        expect(self.library, str | None, "library", "a pattern")
         rules = [rule.value for rule in Rule]
         if self.rule not in rules:
             raise UsageError(f"unknown rule {self.rule!r}{suggestion(self.rule, rules)}")
@@ -45,8 +49,8 @@ class Ignore:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    gpus: Sequence[str] = ()
-    driver: str | None = None
+    gpus: GpuNames = ()
+    driver: DriverName | None = None
     fail_on: str = "partial"
     max_stall: float | None = None
     require: str | Sequence[str] | None = None
@@ -56,6 +60,7 @@ class Settings:
     ignore: Sequence[Ignore] = ()
 
     def __post_init__(self) -> None:
+        self._check_types()
         if self.fail_on not in FAIL_ON:
             hint = suggestion(str(self.fail_on), FAIL_ON) or f"; use one of {', '.join(FAIL_ON)}"
             raise UsageError(f"unknown outcome to fail on: {self.fail_on!r}{hint}")
@@ -70,10 +75,22 @@ class Settings:
         # Parse now, so that a typo is reported before a long scan.
         _ = self.devices, self.required, self.parsed_driver
 
+    def _check_types(self) -> None:
+        expect(self.driver, str | int | float | None, "driver", 'a version such as "580.65.06"')
+        expect(self.fail_on, str, "fail_on", "an outcome")
+        expect(self.max_stall, int | float | None, "max_stall", "a number of seconds")
+        if not isinstance(self.gpus, str | Sequence):
+            # An iterator can be read only once, and settings are copied.
+            object.__setattr__(self, "gpus", one_or_many(self.gpus))
+        for item in () if self.require is None else one_or_many(self.require):
+            expect(item, str, "require", 'a string such as "8.0;9.0"')
+        object.__setattr__(self, "ignore", tuple(one_or_many(self.ignore)))
+        for item in self.ignore:
+            expect(item, Ignore, "each of ignore", "an Ignore")
+
     @cached_property
     def devices(self) -> list[Device]:
-        names = [self.gpus] if isinstance(self.gpus, str) else self.gpus
-        parts = [part for name in names for part in str(name).replace(";", ",").split(",")]
+        parts = [p for name in gpu_texts(self.gpus) for p in name.replace(";", ",").split(",")]
         return resolve_devices(parts, self.parsed_driver)
 
     @cached_property
@@ -87,7 +104,5 @@ class Settings:
         text = self.require if isinstance(self.require, str) else " ".join(self.require)
         return parse_arch_list(text)
 
-    def rejects(self, outcome: Outcome | None) -> bool:
-        if outcome is None or self.fail_on == NEVER:
-            return False
-        return outcome.badness >= Outcome(self.fail_on).badness
+    def rejects(self, outcome: Outcome) -> bool:
+        return self.fail_on != NEVER and outcome >= self.fail_on

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import posixpath
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -122,6 +122,27 @@ class Compiler:
     size: int
 
 
+class Binary(NamedTuple):
+    """A shared library or a program, with or without GPU code."""
+
+    path: str
+    soname: str | None = None
+    # The libraries that the loader must find for it: DT_NEEDED, or a PE file's imports.
+    needed: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> set[str]:
+        """What another binary can call it, in lower case."""
+        return {name.lower() for name in (posixpath.basename(self.path), self.soname) if name}
+
+
+class OutsideLink(NamedTuple):
+    """A symbolic link that leaves the folder that was scanned."""
+
+    path: str
+    target: str
+
+
 @dataclass(frozen=True)
 class Inventory:
     """Everything that was read from one package."""
@@ -135,6 +156,10 @@ class Inventory:
     compilers: tuple[Compiler, ...] = ()
     nvrtc_users: tuple[str, ...] = ()
     amd_libraries: tuple[str, ...] = ()
+    binaries: tuple[Binary, ...] = ()
+    # As written in Requires-Dist.
+    requires: tuple[str, ...] = ()
+    outside_links: tuple[OutsideLink, ...] = ()
 
     @property
     def title(self) -> str:
@@ -147,6 +172,11 @@ class Inventory:
     @property
     def has_cuda_code(self) -> bool:
         return bool(self.compilers) or any(library.judged_groups for library in self.libraries)
+
+    @property
+    def holds_gpu_files(self) -> bool:
+        """Whether there is anything to list, judged or not."""
+        return bool(self.libraries or self.compilers)
 
     @property
     def toolkits(self) -> list[Version]:
@@ -163,4 +193,6 @@ def parse_version(text: str) -> Version:
 
 
 def canonical_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+    from packaging.utils import canonicalize_name
+
+    return canonicalize_name(name)

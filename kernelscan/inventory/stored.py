@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_args
 
 from kernelscan.errors import ReadError
 from kernelscan.inventory.model import (
+    Binary,
     Compiler,
     Image,
     ImageBytes,
@@ -44,6 +45,11 @@ def dump(inventory: Inventory) -> Json:
         ],
         "nvrtc_users": list(inventory.nvrtc_users),
         "amd_libraries": list(inventory.amd_libraries),
+        "binaries": [
+            {"path": binary.path, "soname": binary.soname, "needed": list(binary.needed)}
+            for binary in inventory.binaries
+        ],
+        "requires": list(inventory.requires),
     }
 
 
@@ -108,6 +114,8 @@ def load(data: Any) -> Inventory:
             compilers=tuple(map(_load_compiler, data["compilers"])),
             nvrtc_users=_texts(data["nvrtc_users"]),
             amd_libraries=_texts(data["amd_libraries"]),
+            binaries=tuple(map(_load_binary, data.get("binaries", ()))),
+            requires=_texts(data.get("requires", ())),
         )
 
 
@@ -121,6 +129,10 @@ def _load_library(data: Any) -> Library:
         tuple(map(_load_group, data["relocatable_groups"])),
         _load_version(data["toolkit"]),
     )
+
+
+def _load_binary(data: Any) -> Binary:
+    return Binary(_typed(data["path"], str), _optional_text(data["soname"]), _texts(data["needed"]))
 
 
 def _load_compiler(data: Any) -> Compiler:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from kernelscan import wording
 from kernelscan.devices import drivers, gpus, tables
@@ -23,8 +24,9 @@ class Judge:
     def __init__(
         self, inventory: Inventory, *, strict: bool = False, all_kernels: bool = False
     ) -> None:
-        self._inventory = inventory
+        self.inventory = inventory
         self._strict = strict
+        self._matrices: dict[drivers.Driver | None, list[Verdict]] = {}
         self._most_kernels = None if all_kernels else _SAMPLED_KERNELS
         self._units = structure.units(inventory)
         # A wheel can hold a thousand libraries that were all built alike.
@@ -35,35 +37,37 @@ class Judge:
 
     def matrix(self, driver: drivers.Driver | None = None) -> list[Verdict]:
         """One verdict for each capability that has a product, without kernel names."""
-        archs = [known.arch for known in tables.capabilities().values() if known.examples]
-        return [self._verdict(Device.of(gpus.of_arch(arch), driver), 0) for arch in archs]
+        if driver not in self._matrices:
+            self._matrices[driver] = [self._verdict(device, 0) for device in every_gpu(driver)]
+        return self._matrices[driver]
 
     def verdict(self, device: Device) -> Verdict:
         return self._verdict(device, self._most_kernels)
 
     def _verdict(self, device: Device, most_kernels: int | None) -> Verdict:
-        inventory = self._inventory
+        inventory = self.inventory
         notes = [*package_findings.not_judged(inventory), *package_findings.unknown_gpu(device)]
-        about = inventory.title, device.gpu, device.driver.name
+        verdict = partial(
+            Verdict,
+            package=inventory.title,
+            gpu=device.gpu,
+            driver=device.driver.name,
+            local=device.local,
+        )
         if not inventory.has_cuda_code:
             findings = (package_findings.no_cuda_code(inventory), *notes)
-            return Verdict(
-                *about,
-                Outcome.NO_CUDA_CODE,
-                "nothing to judge",
-                findings=findings,
-                local=device.local,
+            return verdict(
+                outcome=Outcome.NO_CUDA_CODE, summary="nothing to judge", findings=findings
             )
         counts = self._counts(device)
         assessment = self._assess(device)
         minimum = self._minimum_driver(device, assessment)
         if unsupported := package_findings.unsupported_gpu(device):
-            return Verdict(
-                *about,
-                Outcome.FAILS,
-                "the driver does not support this GPU",
-                ModuleCounts(fails=sum(counts)),
-                (unsupported, *notes),
+            return verdict(
+                outcome=Outcome.FAILS,
+                summary="the driver does not support this GPU",
+                modules=ModuleCounts(fails=sum(counts)),
+                findings=(unsupported, *notes),
                 minimum_driver=minimum,
             )
         cost = stall.estimate(assessment.running)
@@ -75,21 +79,19 @@ class Judge:
         explained.sort(
             key=lambda f: (SEVERITIES.index(f.severity), -f.stall_seconds[1], -f.modules)
         )
-        return Verdict(
-            *about,
-            assessment.outcome,
-            _summary(assessment, explained, cost, device),
-            counts,
-            tuple(explained),
-            cost.seconds,
-            cost.largest_module_seconds,
-            cost.cache_bytes,
-            minimum,
-            device.local,
+        return verdict(
+            outcome=assessment.outcome,
+            summary=_summary(assessment, explained, cost, device),
+            modules=counts,
+            findings=tuple(explained),
+            stall_seconds=cost.seconds,
+            largest_module_seconds=cost.largest_module_seconds,
+            cache_bytes=cost.cache_bytes,
+            minimum_driver=minimum,
         )
 
     def _assess(self, device: Device) -> Assessment:
-        return assess(self._inventory, self._units, device, self._strict)
+        return assess(self.inventory, self._units, device, self._strict)
 
     def _counts(self, device: Device) -> ModuleCounts:
         counts: Counter[str] = Counter()
@@ -102,7 +104,7 @@ class Judge:
         """The oldest branch that adds no fault to those on the newest driver."""
 
         def faults(candidate: Device) -> int:
-            return assess(self._inventory, self._distinct_units, candidate, self._strict).faults
+            return assess(self.inventory, self._distinct_units, candidate, self._strict).faults
 
         newest = Device.of(device.gpu)
         best = assessment if device == newest else self._assess(newest)
@@ -135,10 +137,20 @@ class Judge:
             yield from package_findings.compiler_findings(tool, device, assessment.outcome)
 
 
+def every_gpu(driver: drivers.Driver | None) -> list[Device]:
+    """A device for each capability that has a product."""
+    archs = [known.arch for known in tables.capabilities().values() if known.examples]
+    return [Device.of(gpus.of_arch(arch), driver) for arch in archs]
+
+
+def installs_on(gpu: gpus.Gpu, packages: Iterable[Inventory]) -> bool:
+    """A Jetson takes only wheels for Arm."""
+    platforms = (package.platform or "any" for package in packages)
+    return not tables.is_jetson(gpu.arch) or all(p == "any" or "aarch64" in p for p in platforms)
+
+
 def installable(verdicts: Iterable[Verdict], *packages: Inventory) -> list[Verdict]:
-    """A matrix without its Jetsons, if one of these wheels cannot be installed on them."""
-    on_arm = all(p.platform in (None, "any") or "aarch64" in str(p.platform) for p in packages)
-    return [verdict for verdict in verdicts if on_arm or not tables.is_jetson(verdict.gpu.arch)]
+    return [verdict for verdict in verdicts if installs_on(verdict.gpu, packages)]
 
 
 def _summary(

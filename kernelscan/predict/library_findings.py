@@ -33,16 +33,16 @@ def gap_findings(
         items = [item for item in gaps if item.decision.cause is cause]
         rule, message, error, installer, maintainer = _explain_gap(result, items, device)
         yield Finding(
-            rule,
-            "error",
-            result.library.path,
-            message,
-            installer,
-            maintainer,
-            error,
-            outcome,
-            count(items),
-            _kernels(items, most_kernels),
+            rule=rule,
+            severity="error",
+            library=result.library.path,
+            message=message,
+            installer_advice=installer,
+            maintainer_advice=maintainer,
+            error=error,
+            outcome=outcome,
+            modules=count(items),
+            kernels=_kernels(items, most_kernels),
         )
 
 
@@ -139,16 +139,17 @@ def stall_findings(result: LibraryResult, device: Device) -> Iterator[Finding]:
         if count(items) > 1 and cost.seconds[1] >= 1:
             seconds += f" ({wording.duration_range(cost.largest_module_seconds)} for the largest)"
         yield Finding(
-            rule,
-            "warning",
-            result.library.path,
-            f"the driver {verb} {amount} of {wording.listed(sources)} {kind} for {gpu} in "
+            rule=rule,
+            severity="warning",
+            library=result.library.path,
+            message=f"the driver {verb} {amount} of {wording.listed(sources)} {kind} for {gpu} in "
             f"{wording.share(count(items), result.modules)}{forced}: "
             f"{seconds}, and {wording.size(cost.cache_bytes)} of cache.",
-            "expect no error but a pause, again in every container with an empty cache. Keep "
+            installer_advice="expect no error but a pause, again in every container with an empty "
+            "cache. Keep "
             "CUDA_CACHE_PATH on a persistent volume, or use a build that includes "
             f"{gpu.compute_capability}.",
-            advice.add_sass(gpu.arch),
+            maintainer_advice=advice.add_sass(gpu.arch),
             outcome=outcome,
             modules=count(items),
             stall_seconds=cost.seconds,
@@ -178,8 +179,8 @@ def inference_findings(
                 else "its most widely built modules are among them"
             )
             yield inferred(
-                Rule.SPECIALIZED_CODE,
-                "warning",
+                rule=Rule.SPECIALIZED_CODE,
+                severity="warning",
                 message=f"{message} But {doubt}, so that choice may be wrong.",
                 installer_advice=f"test on this GPU; if it fails, {advice.other_build(gpu.arch)}",
                 maintainer_advice=advice.add_sass(gpu.arch),
@@ -188,26 +189,32 @@ def inference_findings(
                 kernels=_kernels(items, most_kernels),
             )
         else:
-            yield inferred(Rule.SPECIALIZED_CODE, "note", message=message, modules=count(items))
+            yield inferred(
+                rule=Rule.SPECIALIZED_CODE, severity="note", message=message, modules=count(items)
+            )
     if items := result.having(Role.ON_DEMAND):
         message = (
             f"PTX is kept as data in {wording.share(count(items), result.modules)}, beside SASS "
             f"for {gpu}. It is presumably compiled one piece at a time, and is not in the stall."
         )
-        yield inferred(Rule.SPECIALIZED_CODE, "note", message=message, modules=count(items))
+        yield inferred(
+            rule=Rule.SPECIALIZED_CODE, severity="note", message=message, modules=count(items)
+        )
     if items := result.having(Role.LINK_TIME):
         message = (
             f"only LTO-IR in {wording.share(count(items), result.modules)}: input for a run-time "
             "linker, not judged."
         )
-        yield inferred(Rule.LINK_TIME_CODE, "note", message=message, modules=count(items))
+        yield inferred(
+            rule=Rule.LINK_TIME_CODE, severity="note", message=message, modules=count(items)
+        )
     if result.passed_over:
         message = (
             f"judged as the best of {len(result.passed_over) + 1} builds that differ by a tag "
             f"(others: {wording.listed(map(file_name, result.passed_over), 2)}). "
             "The package may load another."
         )
-        yield inferred(Rule.ALTERNATIVE_LIBRARIES, "note", message=message)
+        yield inferred(rule=Rule.ALTERNATIVE_LIBRARIES, severity="note", message=message)
 
 
 def file_name(library: Library) -> str:

@@ -33,14 +33,13 @@ def unsupported_gpu(device: Device) -> Finding | None:
     else:
         return None
     return Finding(
-        rule,
-        "error",
-        None,
-        f"{driver.described} does not support {gpu}, which needs {fix}.",
-        f"install {fix}.",
-        "no build can change this.",
-        advice.NO_DEVICE,
-        Outcome.FAILS,
+        rule=rule,
+        severity="error",
+        message=f"{driver.described} does not support {gpu}, which needs {fix}.",
+        installer_advice=f"install {fix}.",
+        maintainer_advice="no build can change this.",
+        error=advice.NO_DEVICE,
+        outcome=Outcome.FAILS,
     )
 
 
@@ -50,7 +49,7 @@ def unknown_gpu(device: Device) -> Iterator[Finding]:
             f"capability {device.gpu.compute_capability} is newer than kernelscan's table; "
             "it is judged by the general rules."
         )
-        yield Finding(Rule.UNKNOWN_GPU, "note", None, message, inferred=True)
+        yield Finding(rule=Rule.UNKNOWN_GPU, severity="note", message=message, inferred=True)
 
 
 def no_cuda_code(inventory: Inventory) -> Finding:
@@ -58,13 +57,14 @@ def no_cuda_code(inventory: Inventory) -> Finding:
     if inventory.libraries:
         message = "no CUDA code that a driver could launch."
     return Finding(
-        Rule.NO_CUDA_CODE,
-        "warning",
-        None,
-        message,
-        "if you expected GPU support, install the project's CUDA build, which often has another "
+        rule=Rule.NO_CUDA_CODE,
+        severity="warning",
+        message=message,
+        installer_advice="if you expected GPU support, install the project's CUDA build, which "
+        "often has another "
         "name or index.",
-        "check that the build found nvcc and that the wheel includes the CUDA library.",
+        maintainer_advice="check that the build found nvcc and that the wheel includes the CUDA "
+        "library.",
         outcome=Outcome.NO_CUDA_CODE,
     )
 
@@ -73,7 +73,9 @@ def not_judged(inventory: Inventory) -> Iterator[Finding]:
     def note(paths: tuple[str, ...], message: str) -> Iterator[Finding]:
         if paths:
             more = f" The same goes for {len(paths) - 1} more." if paths[1:] else ""
-            yield Finding(Rule.NOT_JUDGED, "note", paths[0], message + more)
+            yield Finding(
+                rule=Rule.NOT_JUDGED, severity="note", library=paths[0], message=message + more
+            )
 
     if not any(compiler.tool == "nvrtc" for compiler in inventory.compilers):
         yield from note(
@@ -88,6 +90,17 @@ def not_judged(inventory: Inventory) -> Iterator[Finding]:
     )
 
 
+def outside_links(inventory: Inventory) -> Iterator[Finding]:
+    for link in inventory.outside_links:
+        yield Finding(
+            rule=Rule.OUTSIDE_LINK,
+            severity="warning",
+            library=link.path,
+            message=f"is a link that leaves the folder; {link.target} was judged in its place.",
+            installer_advice="check that this is what the link leads to where the code runs.",
+        )
+
+
 def cache_overflow(cost: Stall, device: Device) -> Iterator[Finding]:
     limit = device.jit.cache_bytes
     if limit is None:
@@ -98,13 +111,13 @@ def cache_overflow(cost: Stall, device: Device) -> Iterator[Finding]:
     problem = f"exceeds the {wording.size(limit)} {kind}" if limit else "is not cached here"
     fix = f"set CUDA_CACHE_MAXSIZE={LARGEST_CACHE_BYTES}, which is the maximum"
     yield Finding(
-        Rule.CACHE_OVERFLOW,
-        "warning",
-        None,
-        f"the compiled code (up to {wording.size(cost.cache_bytes)}) {problem}, so the stall "
+        rule=Rule.CACHE_OVERFLOW,
+        severity="warning",
+        message=f"the compiled code (up to {wording.size(cost.cache_bytes)}) {problem}, so the "
+        "stall "
         "can return on every run.",
-        f"{fix}." if limit else f"unset CUDA_CACHE_DISABLE and {fix}.",
-        advice.add_sass(device.gpu.arch),
+        installer_advice=f"{fix}." if limit else f"unset CUDA_CACHE_DISABLE and {fix}.",
+        maintainer_advice=advice.add_sass(device.gpu.arch),
     )
 
 
@@ -118,29 +131,33 @@ def compiler_findings(tool: ToolChoice, device: Device, outcome: Outcome) -> Ite
     caveat = " The library may fall back to other code." if tool.embedded else ""
     if tool.fit is Fit.UNKNOWN_VERSION:
         message = f"cannot tell whether this {compiler.tool} can target {gpu}; not judged."
-        yield Finding(Rule.NOT_JUDGED, "warning", compiler.path, message)
+        yield Finding(
+            rule=Rule.NOT_JUDGED, severity="warning", library=compiler.path, message=message
+        )
     elif tool.fit is Fit.NEWER_THAN_DRIVER:
         yield _newer_than_driver(compiler, device, effect, caveat)
     elif tool.fit is not Fit.WORKS:
         too_old = tool.fit is Fit.OLDER_THAN_GPU
         needed = advice.toolkit_for(gpu.arch)
         yield Finding(
-            Rule.COMPILER_TOO_OLD if too_old else Rule.COMPILER_TOO_NEW,
-            "error" if effect else "warning",
-            compiler.path,
-            f"the bundled {_named(compiler)} cannot compile for {gpu}, "
+            rule=Rule.COMPILER_TOO_OLD if too_old else Rule.COMPILER_TOO_NEW,
+            severity="error" if effect else "warning",
+            library=compiler.path,
+            message=f"the bundled {_named(compiler)} cannot compile for {gpu}, "
             f"which needs {needed}.{caveat}",
-            f"use a release that bundles {needed}, or point the package at such a "
+            installer_advice=f"use a release that bundles {needed}, or point the package at such a "
             f"{compiler.tool} if it has a setting for that.",
-            f"bundle {compiler.tool} from {needed}.",
-            _compiler_error(compiler, gpu.arch),
-            effect,
+            maintainer_advice=f"bundle {compiler.tool} from {needed}.",
+            error=_compiler_error(compiler, gpu.arch),
+            outcome=effect,
         )
     elif compiler.tool == "nvrtc" and compiler.version and compiler.version > device.driver.cuda:
         message = (
             f"{device.driver.described} loads the cubins of {_named(compiler)} but not its PTX."
         )
-        yield Finding(Rule.PTX_TOO_NEW, "note", compiler.path, message)
+        yield Finding(
+            rule=Rule.PTX_TOO_NEW, severity="note", library=compiler.path, message=message
+        )
 
 
 def _newer_than_driver(
@@ -148,15 +165,15 @@ def _newer_than_driver(
 ) -> Finding:
     needs = drivers.requirement(drivers.cuda_to_run(compiler.version or (0, 0)))
     return Finding(
-        Rule.DRIVER_TOO_OLD,
-        "error" if effect else "warning",
-        compiler.path,
-        f"code from the bundled {_named(compiler)} needs {needs}, not "
+        rule=Rule.DRIVER_TOO_OLD,
+        severity="error" if effect else "warning",
+        library=compiler.path,
+        message=f"code from the bundled {_named(compiler)} needs {needs}, not "
         f"{device.driver.described}.{caveat}",
-        f"install {needs}, or a build for CUDA {device.driver.cuda[0]}.",
-        f"bundle {compiler.tool} from CUDA {device.driver.cuda[0]} too.",
-        advice.INVALID_IMAGE,
-        effect,
+        installer_advice=f"install {needs}, or a build for CUDA {device.driver.cuda[0]}.",
+        maintainer_advice=f"bundle {compiler.tool} from CUDA {device.driver.cuda[0]} too.",
+        error=advice.INVALID_IMAGE,
+        outcome=effect,
         inferred=True,
     )
 

@@ -52,7 +52,7 @@ class LibraryResult:
     def modules(self) -> int:
         return count(self.judged)
 
-    def recast(self, cause: Cause, role: Role) -> LibraryResult:
+    def with_role(self, cause: Cause, role: Role) -> LibraryResult:
         judged = (i._replace(role=role) if i.decision.cause is cause else i for i in self.judged)
         return replace(self, judged=tuple(judged))
 
@@ -128,7 +128,7 @@ def _allow_dispatch(result: LibraryResult) -> LibraryResult:
     ]
     if not (core_runs(result) or count(with_sass) >= _SUPPORTED_SHARE * result.modules):
         return result
-    result = result.recast(Cause.NO_IMAGE, Role.FOR_OTHER_GPUS)
+    result = result.with_role(Cause.NO_IMAGE, Role.FOR_OTHER_GPUS)
     judged = (
         item._replace(role=Role.ON_DEMAND)
         if with_sass
@@ -161,12 +161,12 @@ def core_runs(result: LibraryResult) -> bool:
 def _excuse_optional(results: list[LibraryResult], tools: list[ToolChoice]) -> list[LibraryResult]:
     all_link_time = all(structure.is_link_time_code(i.group) for r in results for i in r.judged)
     if tools or not all_link_time:
-        results = [result.recast(Cause.ONLY_LTO, Role.LINK_TIME) for result in results]
+        results = [result.with_role(Cause.ONLY_LTO, Role.LINK_TIME) for result in results]
     rest_runs = any(result.having(Role.RUNS) for result in _own(results)) or any(
         not tool.blocks and not tool.embedded for tool in tools
     )
     return [
-        result.recast(Cause.NO_IMAGE, Role.FOR_OTHER_GPUS)
+        result.with_role(Cause.NO_IMAGE, Role.FOR_OTHER_GPUS)
         if rest_runs and structure.is_optional(result.library)
         else result
         for result in results

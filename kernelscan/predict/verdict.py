@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Literal, NamedTuple
 
+from kernelscan.arguments import expect
 from kernelscan.devices.gpus import Gpu
+from kernelscan.errors import UsageError, suggestion
 from kernelscan.wording import plain
 
 Severity = Literal["error", "warning", "note"]
@@ -19,7 +21,7 @@ class _Named(str, Enum):
 
 
 class Outcome(_Named):
-    """From best to worst. Each compares equal to its name as a string."""
+    """Ordered from best to worst. Each equals its name, and compares with names by that order."""
 
     NATIVE = "native"
     RECOMPILE = "recompile"
@@ -31,11 +33,33 @@ class Outcome(_Named):
     @property
     def badness(self) -> int:
         """To someone with a GPU, no CUDA code is as bad as code that fails."""
-        return list(Outcome).index(Outcome.FAILS if self is Outcome.NO_CUDA_CODE else self)
+        return _rank(Outcome.FAILS if self is Outcome.NO_CUDA_CODE else self)
 
     @property
     def runs(self) -> bool:
-        return self.badness <= Outcome.JIT.badness
+        return self <= Outcome.JIT
+
+    def __lt__(self, other: str) -> bool:
+        return _rank(self) < _rank(other)
+
+    def __le__(self, other: str) -> bool:
+        return _rank(self) <= _rank(other)
+
+    def __gt__(self, other: str) -> bool:
+        return _rank(self) > _rank(other)
+
+    def __ge__(self, other: str) -> bool:
+        return _rank(self) >= _rank(other)
+
+
+_RANKS = {outcome.value: rank for rank, outcome in enumerate(Outcome)}
+
+
+def _rank(name: str) -> int:
+    text = str(expect(name, str, "what an outcome is compared with", "an outcome or its name"))
+    if text not in _RANKS:
+        raise UsageError(f"unknown outcome {text!r}{suggestion(text, _RANKS)}")
+    return _RANKS[text]
 
 
 class Rule(_Named):
@@ -69,14 +93,15 @@ class Rule(_Named):
     UNUSED_SETTING = "unused-setting"
     MIXED_CUDA_MAJORS = "mixed-cuda-majors"
     CPU_ONLY_BUILD = "cpu-only-build"
+    OUTSIDE_LINK = "outside-link"
 
 
 @dataclass(frozen=True)
 class Finding:
     rule: Rule
     severity: Severity
-    library: str | None
-    message: str
+    library: str | None = None
+    message: str = ""
     installer_advice: str = ""
     maintainer_advice: str = ""
     # What the user will see at run time.
@@ -87,6 +112,11 @@ class Finding:
     kernels: tuple[str, ...] = ()
     stall_seconds: tuple[float, float] = (0, 0)
     inferred: bool = False
+
+    def without_effect(self) -> Finding:
+        """The same words, standing for no outcome and failing no check."""
+        severity = "warning" if self.severity == "error" else self.severity
+        return replace(self, outcome=None, severity=severity, stall_seconds=(0, 0))
 
     @property
     def advice(self) -> str:
@@ -164,3 +194,15 @@ class Verdict:
     def __str__(self) -> str:
         head = plain(f"{self.package} on {self.device}: {self.outcome}")
         return "\n".join([head, *map(str, self.findings)])
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class InstallationVerdict(Verdict):
+    """The verdict on a whole installation, which `package` names."""
+
+    # The package to change comes first.
+    at_fault: tuple[str, ...] = ()
+    # Each package's own, in the installation's order.
+    parts: tuple[Verdict, ...] = ()
+    # Those of `findings` that belong to no single package.
+    shared_findings: tuple[Finding, ...] = ()

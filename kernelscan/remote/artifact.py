@@ -30,13 +30,6 @@ class Artifact(NamedTuple):
         return without_secrets(self.url)
 
 
-class Unjudged(NamedTuple):
-    """Something that would be installed, and has no wheel to scan."""
-
-    name: str
-    reason: str = "it is distributed only as source"
-
-
 def as_url(location: str, folder: str = "") -> str:
     is_url = "://" in location or location.startswith("file:")
     return location if is_url else Path(folder, location).expanduser().absolute().as_uri()

@@ -1,4 +1,4 @@
-"""Everything that the command line asks of the network."""
+"""Everything that is asked of the network."""
 
 from __future__ import annotations
 
@@ -8,24 +8,25 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from kernelscan.containers.packages import Scanned
+from kernelscan.containers.work import ScanOptions, largest_first
 from kernelscan.errors import ReadError, reading
+from kernelscan.inventory.installation import Unjudged
 from kernelscan.remote import lock_files, resolver
-from kernelscan.remote.artifact import Artifact, Unjudged
+from kernelscan.remote.artifact import Artifact
 from kernelscan.remote.fetch import Fetcher
 from kernelscan.remote.http import Http
 from kernelscan.remote.index import Index, Release, parse_requirement
 from kernelscan.remote.pip_settings import PipSettings, load_pip_settings
 from kernelscan.remote.platforms import Platform
 from kernelscan.remote.requirements_file import Wanted
-from kernelscan.sources.wheel import Scanned
-from kernelscan.sources.work import ScanOptions, largest_first
 from kernelscan.wording import without_secrets
 
 # Stands for a size that is unknown but worth a thread.
 _ANY_WHEEL = 1 << 30
 
 
-class Installation(NamedTuple):
+class Resolved(NamedTuple):
     scanned: list[Scanned]
     unjudged: list[Unjudged]
 
@@ -73,7 +74,7 @@ class Client:
     def read_release(self, release: Release) -> list[Scanned]:
         return self._read(release.wheel)
 
-    def read_installation(self, inputs: Sequence[str], files: Sequence[str]) -> Installation:
+    def read_installation(self, inputs: Sequence[str], files: Sequence[str]) -> Resolved:
         """Everything that installing these requirements, wheels and files would bring."""
         wanted = Wanted(self._platform)
         items: list[Artifact | Requirement | Unjudged] = []
@@ -89,7 +90,7 @@ class Client:
         items += [*pins, *wanted.unjudged, *source_only]
         wheels = [item for item in dict.fromkeys(items) if not isinstance(item, Unjudged)]
         found = largest_first(wheels, lambda _: _ANY_WHEEL, self._read, self._options.jobs)
-        return Installation(
+        return Resolved(
             [scanned for results in found for scanned in results],
             [item for item in items if isinstance(item, Unjudged)],
         )

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 
+from kernelscan.containers.blob import Blob, StreamBlob
+from kernelscan.containers.identity import from_file_name
+from kernelscan.containers.packages import Scanned, read_archive, read_member, read_path
+from kernelscan.containers.single import BlobMember
+from kernelscan.containers.walker import Walker
+from kernelscan.containers.work import ScanOptions
+from kernelscan.containers.zip_archive import ZipArchive
 from kernelscan.errors import ReadError, reading
+from kernelscan.formats import sniff
 from kernelscan.formats.window import Chunks
 from kernelscan.inventory.model import Inventory
 from kernelscan.remote import cache
 from kernelscan.remote.artifact import Artifact, local_path
 from kernelscan.remote.http import Http, origin
 from kernelscan.remote.http_blob import HttpBlob
-from kernelscan.sources.blob import Blob, StreamBlob
-from kernelscan.sources.identity import from_file_name
-from kernelscan.sources.local import read_blob, read_path
-from kernelscan.sources.wheel import Scanned, open_zip, read_zip
-from kernelscan.sources.work import ScanOptions
+
+_log = logging.getLogger(__name__)
 
 
 class Fetcher:
@@ -58,21 +64,22 @@ class Fetcher:
         self, artifact: Artifact, blob: Blob, hash_of: Callable[[int], str | None], server: str
     ) -> list[Scanned]:
         name, source = artifact.file_name, artifact.shown
-        if not name.lower().endswith(".whl"):
-            found = list(read_blob(blob, name, source, self._options))
+        file = BlobMember(name, blob)
+        if not name.lower().endswith(".whl") or sniff.identify(file.head()) is not sniff.Format.ZIP:
+            found = list(read_member(file, source, Walker(self._options)))
             _verify(artifact, hash_of(blob.size) if artifact.sha256 else None)
             return found
-        archive = open_zip(blob)
+        archive = ZipArchive(blob)
         if artifact.sha256:
             key = server + artifact.sha256.lower()
         else:
             # The directory's names, sizes and CRCs identify the contents instead.
-            key = server + ascii([(m.filename, m.file_size, m.CRC) for m in archive.members])
+            key = server + ascii([(m.name, m.size, m.info.CRC) for m in archive.members])
             if hit := self._cached(artifact, key):
                 return [hit]
-        found = list(read_zip(archive, name, source, self._options))
+        found = list(read_archive(archive, name, source, Walker(self._options, depth=1)))
         if artifact.sha256:
-            last_member = max((info.header_offset for info in archive.members), default=0)
+            last_member = max((m.info.header_offset for m in archive.members), default=0)
             key = _verify(artifact, hash_of(blob.size - last_member)) or key
         if self._use_cache and len(found) == 1 and isinstance(found[0], Inventory):
             cache.store(key, found[0])
@@ -82,6 +89,7 @@ class Fetcher:
         hit = cache.load(key) if self._use_cache else None
         if hit is None:
             return None
+        _log.debug("%s is in the cache", artifact.shown)
         return replace(
             hit, source=artifact.shown, tag=from_file_name(artifact.file_name).tag or hit.tag
         )

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 import re
-import time
 import warnings
-from collections.abc import Callable
-from typing import TypeVar
+from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 import requests
 import urllib3
+from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 
 from kernelscan import limits
@@ -19,14 +19,16 @@ from kernelscan.formats.window import Chunks
 from kernelscan.remote.pip_settings import PipSettings
 from kernelscan.version import __version__
 
-Result = TypeVar("Result")
 Origin = tuple[str, str, int]
 
 _PIECE = 64 * limits.KIB
-_WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
+# 501 means that a request will never be understood.
+_WORTH_RETRYING = frozenset({408, 429, 500, *range(502, 600)})
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 4
+_LONGEST_RETRY_AFTER = 60
 _MOST_RESUMES = 100
+_log = logging.getLogger(__name__)
 
 
 class NotFoundError(ReadError):
@@ -39,6 +41,13 @@ class _TransientError(ReadError):
 
 class _RangeRefusedError(ReadError):
     pass
+
+
+class _Retry(urllib3.Retry):
+    def get_retry_after(self, response: urllib3.BaseHTTPResponse) -> float | None:
+        with suppress(urllib3.exceptions.InvalidHeader):
+            return min(super().get_retry_after(response) or 0, _LONGEST_RETRY_AFTER)
+        return None
 
 
 def origin(url: str) -> Origin:
@@ -55,6 +64,16 @@ class Http:
         self._settings = settings
         self._session = requests.Session()
         self._session.headers["User-Agent"] = f"kernelscan/{__version__}"
+        self._retry = _Retry(
+            total=settings.retries,
+            other=0,  # A refused certificate stays refused.
+            status_forcelist=_WORTH_RETRYING,
+            backoff_factor=_FIRST_PAUSE,
+            backoff_max=_LONGEST_PAUSE,
+            raise_on_status=False,
+        )
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(max_retries=self._retry))
         self._credentials: dict[Origin, HTTPBasicAuth] = {}
 
     def remember_credentials(self, url: str) -> None:
@@ -65,19 +84,19 @@ class Http:
             self._credentials[place] = HTTPBasicAuth(user.encode(), password.encode())
 
     def page(self, url: str, accept: str) -> requests.Response:
-        return self._retrying(lambda: self._get(url, {"Accept": accept}, stream=False))
+        return self._get(url, {"Accept": accept}, stream=False)
 
     def ranged_size(self, url: str) -> int | None:
         """The size of a file, or None if its server does not serve ranges."""
-        with self._retrying(lambda: self._get_range(url, 0, 1)) as response:
+        with self._get_range(url, 0, 1) as response:
             total = re.fullmatch(r"bytes 0-\d+/(\d+)", response.headers.get("Content-Range", ""))
             return int(total[1]) if response.status_code == 206 and total else None
 
     def stream(self, url: str, begin: int = 0, end: int | None = None) -> Chunks:
         """A range, or with no `end` the whole file. A broken transfer resumes where it stopped."""
         position = begin
-        failures = 0
-        for resumes in range(_MOST_RESUMES + 1):
+        retry: urllib3.Retry = self._retry
+        for _ in range(_MOST_RESUMES):
             before = position
             try:
                 for piece in self._transfer(url, position, end):
@@ -87,8 +106,14 @@ class Http:
                     return
                 raise _TransientError("the server sent less than was asked for")
             except _TransientError as error:
-                failures = 1 if position > before else failures + 1
-                self._pause_or_give_up(failures, error, force=resumes == _MOST_RESUMES)
+                # Retry covers a request up to its answer, and this the transfer of its body.
+                _log.debug("resuming at byte %d: %s", position, error.cause)
+                try:
+                    retry = (self._retry if position > before else retry).increment()
+                except urllib3.exceptions.MaxRetryError:
+                    raise self._gave_up(error) from None
+                retry.sleep()
+        raise ReadError(f"the connection broke {_MOST_RESUMES} times")
 
     def _transfer(self, url: str, begin: int, end: int | None) -> Chunks:
         with self._get_range(url, begin, end) as response:
@@ -146,25 +171,16 @@ class Http:
                 cert=settings.client_cert,
             )
         except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
-            raise _explained(error, host) from None
+            raise self._gave_up(_explained(error, host)) from None
         if not response.ok:
             response.close()
-            raise _refusal(response.status_code, "Range" in headers)
+            raise self._gave_up(_refusal(response.status_code, "Range" in headers))
         return response
 
-    def _retrying(self, attempt: Callable[[], Result]) -> Result:
-        failures = 0
-        while True:
-            try:
-                return attempt()
-            except _TransientError as error:
-                failures += 1
-                self._pause_or_give_up(failures, error)
-
-    def _pause_or_give_up(self, failures: int, error: ReadError, *, force: bool = False) -> None:
-        if force or failures > self._settings.retries:
-            raise ReadError(f"{error.cause}; gave up after {failures - 1} retries") from None
-        time.sleep(min(_FIRST_PAUSE * 2 ** (failures - 1), _LONGEST_PAUSE))
+    def _gave_up(self, error: ReadError) -> ReadError:
+        if isinstance(error, _TransientError):
+            return ReadError(f"{error.cause}; gave up after {self._settings.retries} retries")
+        return error
 
 
 def _refusal(status: int, asked_for_range: bool) -> ReadError:
@@ -188,7 +204,10 @@ def _explained(error: Exception, host: str) -> ReadError:
         )
     if isinstance(error, problems.ProxyError):
         return _TransientError("cannot connect through the proxy")
-    if isinstance(error, problems.Timeout):
+    reason = getattr(error.args[0], "reason", None) if error.args else None
+    if isinstance(error, problems.Timeout) or isinstance(
+        reason, urllib3.exceptions.ReadTimeoutError
+    ):
         return _TransientError(f"{host} timed out")
     if isinstance(error, problems.ConnectionError | problems.ChunkedEncodingError):
         return _TransientError(f"the connection to {host} failed")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 
 from kernelscan import limits
+from kernelscan.containers.blob import Blob
 from kernelscan.formats.window import Chunks
 from kernelscan.remote.http import Http
-from kernelscan.sources.blob import Blob
 
 # Holds the end records of any zip, and the whole directory of most.
 _TAIL = 128 * limits.KIB

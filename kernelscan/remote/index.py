@@ -7,15 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import pypi_simple
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
-from pypi_simple import DistributionPackage, Link, ProjectPage
+from packaging.version import Version
 
 from kernelscan.errors import ReadError, reading
 from kernelscan.remote.artifact import Artifact, as_url, local_path
 from kernelscan.remote.http import Http, NotFoundError
+from kernelscan.remote.pages import ACCEPT, ListedFile, listed_file, parse_page
 from kernelscan.remote.pip_settings import PipSettings
 from kernelscan.remote.platforms import Platform
 from kernelscan.wording import listed, without_secrets
@@ -47,24 +46,19 @@ class Index:
         if not files:
             places = listed(map(without_secrets, self._settings.indexes)) or "the find-links"
             raise ReadError(f"no such file, and project not found (404) on {places}")
-        matching = [
-            (version, file)
-            for file in files
-            if (version := _version(file)) and requirement.specifier.contains(version, True)
-        ]
+        matching = [file for file in files if requirement.specifier.contains(file.version, True)]
         if not matching:
-            versions = sorted({v for file in files if (v := _version(file))}, reverse=True)
+            versions = sorted({file.version for file in files}, reverse=True)
             raise ReadError(f"no release matches; there are {listed(versions)}")
         best: dict[Version, tuple[tuple[bool, int], Release]] = {}
-        for version, file in matching:
-            rank = self._platform.rank(file.filename)
+        for file in matching:
+            rank = self._platform.rank(file.artifact.file_name)
             if rank is not None and self._platform.allows(file.requires_python):
-                order = file.is_yanked, rank
-                if version not in best or order < best[version][0]:
-                    wheel = Artifact(file.url, file.digests.get("sha256"))
-                    best[version] = order, Release(version, wheel, file.is_yanked)
+                order = file.yanked, rank
+                if file.version not in best or order < best[file.version][0]:
+                    best[file.version] = order, Release(file.version, file.artifact, file.yanked)
         if not best:
-            has_wheels = any(file.package_type == "wheel" for _, file in matching)
+            has_wheels = any(file.is_wheel for file in matching)
             raise ReadError(
                 f"no wheel for {self._platform}; try --platform or --python-version"
                 if has_wheels
@@ -85,36 +79,28 @@ class Index:
             return usable[version].wheel
         raise ReadError("every matching release is yanked; pin one with == to scan it")
 
-    def _files(self, project: str) -> Iterator[DistributionPackage]:
+    def _files(self, project: str) -> Iterator[ListedFile]:
         pages = [f"{as_url(index).rstrip('/')}/{project}/" for index in self._settings.indexes]
         for url in (*pages, *map(as_url, self._settings.find_links)):
             with reading(without_secrets(url)):
                 files = self._page(url, project)
-            yield from (f for f in files if canonicalize_name(f.project or "") == project)
+            yield from (f for f in files if f.project == project)
 
-    def _page(self, url: str, project: str) -> list[DistributionPackage]:
+    def _page(self, url: str, project: str) -> list[ListedFile]:
+        if path := local_path(url):
+            return _local_page(Path(path), project)
         try:
-            if path := local_path(url):
-                return _local_page(Path(path), project)
-            response = self._http.page(url, pypi_simple.ACCEPT_JSON_PREFERRED)
-            return ProjectPage.from_response(response, project).packages
+            response = self._http.page(url, ACCEPT)
         except NotFoundError:
             return []
-        except (ValueError, pypi_simple.UnsupportedRepoVersionError):
-            raise ReadError("its answer is not a package index page") from None
+        text = response.content.decode(errors="replace")
+        return parse_page(text, response.headers.get("Content-Type", ""), response.url, project)
 
 
-def _local_page(path: Path, project: str) -> list[DistributionPackage]:
+def _local_page(path: Path, project: str) -> list[ListedFile]:
     page = path / "index.html" if path.is_dir() else path
     if page.is_file():
-        return ProjectPage.from_html(project, page.read_bytes(), page.as_uri()).packages
+        text = page.read_text("utf-8", "replace")
+        return parse_page(text, "text/html", page.as_uri(), project)
     names = sorted(os.listdir(path)) if path.is_dir() else []
-    links = (Link(name, (path / name).as_uri(), {}) for name in names)
-    return [DistributionPackage.from_link(link, project) for link in links]
-
-
-def _version(file: DistributionPackage) -> Version | None:
-    try:
-        return Version(file.version or "")
-    except InvalidVersion:
-        return None
+    return list(filter(None, (listed_file(Artifact((path / name).as_uri())) for name in names)))

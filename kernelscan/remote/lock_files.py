@@ -9,9 +9,10 @@ from typing import Any, cast
 from packaging import markers, pylock
 
 from kernelscan.errors import ReadError, reading
-from kernelscan.remote.artifact import Artifact, Unjudged, as_url
+from kernelscan.inventory.installation import Unjudged
+from kernelscan.remote.artifact import Artifact, as_url
 from kernelscan.remote.platforms import Platform
-from kernelscan.sources.text_files import parse_toml, read_text
+from kernelscan.text_files import parse_toml, read_text
 from kernelscan.wording import without_secrets
 
 Table = dict[str, Any]

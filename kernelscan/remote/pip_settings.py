@@ -7,17 +7,18 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from urllib.parse import urljoin
 
 import platformdirs
-from pypi_simple import PYPI_SIMPLE_ENDPOINT
+from distlib.index import DEFAULT_INDEX
 
 from kernelscan.errors import UsageError
-from kernelscan.sources.text_files import read_text
+from kernelscan.text_files import read_text
 
 
 @dataclass(frozen=True)
 class PipSettings:
-    index_url: str = PYPI_SIMPLE_ENDPOINT
+    index_url: str = urljoin(DEFAULT_INDEX, "/simple")
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     no_index: bool = False

@@ -7,10 +7,11 @@ import re
 from dataclasses import dataclass, field
 
 from kernelscan.errors import ReadError, suggestion
-from kernelscan.remote.artifact import Artifact, Unjudged, as_url
+from kernelscan.inventory.installation import Unjudged
+from kernelscan.remote.artifact import Artifact, as_url
 from kernelscan.remote.index import parse_requirement
 from kernelscan.remote.platforms import Platform
-from kernelscan.sources.text_files import read_text
+from kernelscan.text_files import read_text
 from kernelscan.wording import without_secrets
 
 _OPTION = re.compile(r"(--[\w-]+|-[a-z])[=\s]*(.*)")

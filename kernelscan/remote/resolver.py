@@ -13,8 +13,9 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from kernelscan.errors import ReadError, UsageError
+from kernelscan.inventory.installation import Unjudged
 from kernelscan.inventory.model import canonical_name
-from kernelscan.remote.artifact import Unjudged, as_url, local_path
+from kernelscan.remote.artifact import as_url, local_path
 from kernelscan.remote.index import parse_requirement
 from kernelscan.remote.pip_settings import PipSettings
 from kernelscan.remote.requirements_file import Wanted, is_wheel_url

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from importlib import import_module
 
+from kernelscan.errors import UsageError, suggestion
 from kernelscan.gate.report import Run
-from kernelscan.render.tables import Detail
+from kernelscan.render.document import Detail
+
+__all__ = ["FORMATS", "Detail", "render"]
 
 _MODULES = {
     "text": "text",
@@ -19,5 +22,8 @@ FORMATS = tuple(_MODULES)
 
 
 def render(run: Run, output_format: str, detail: Detail) -> str:
+    if output_format not in _MODULES:
+        hint = suggestion(output_format, FORMATS) or f"; use one of {', '.join(FORMATS)}"
+        raise UsageError(f"unknown format {output_format!r}{hint}")
     module = import_module(f"{__name__}.{_MODULES[output_format]}")
     return str(module.render(run, detail))

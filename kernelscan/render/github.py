@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from kernelscan.gate.report import Run
 from kernelscan.render import messages, tables
-from kernelscan.render.tables import Detail
+from kernelscan.render.document import Detail
 from kernelscan.wording import plain
 
 

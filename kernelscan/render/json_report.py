@@ -6,11 +6,12 @@ import json
 from typing import TYPE_CHECKING
 
 from kernelscan.devices.gpus import Gpu
-from kernelscan.gate.report import Overall, Report, Ruling, Run, Search
+from kernelscan.gate.report import PackageReport, Run, Search
+from kernelscan.gate.rulings import Ruling
 from kernelscan.inventory import stored
 from kernelscan.inventory.stored import Json
-from kernelscan.predict.verdict import Verdict
-from kernelscan.render.tables import Detail
+from kernelscan.predict.verdict import InstallationVerdict, Verdict
+from kernelscan.render.document import Detail
 from kernelscan.version import SCHEMA_VERSION, __version__
 
 if TYPE_CHECKING:
@@ -31,27 +32,29 @@ def render(run: Run, detail: Detail) -> str:
     }
     if run.installation:
         document["overall"] = [_overall(overall) for overall in run.overall]
+        document["matrix"] = [_matrix_row(row) | {"at_fault": row.at_fault} for row in run.matrix()]
     if run.search:
         document["search"] = _search(run.search)
     return json.dumps(document, indent=2) + "\n"
 
 
-def _package(report: Report) -> Json:
+def _package(report: PackageReport) -> Json:
     return {
         **stored.dump(report.package),
         "passed": report.passed,
         "verdicts": [_verdict(verdict, report) for verdict in report.verdicts],
         "findings": [_finding(ruling) for ruling in report.about(None)],
-        "matrix": [
-            {
-                "compute_capability": verdict.gpu.compute_capability,
-                "outcome": verdict.outcome,
-                "minimum_driver": verdict.minimum_driver,
-                "stall_seconds": verdict.stall_seconds,
-            }
-            for verdict in report.matrix
-        ],
+        "matrix": list(map(_matrix_row, report.matrix)),
         **({"diff": _diff(report.diff)} if report.diff else {}),
+    }
+
+
+def _matrix_row(verdict: Verdict) -> Json:
+    return {
+        "compute_capability": verdict.gpu.compute_capability,
+        "outcome": verdict.outcome,
+        "minimum_driver": verdict.minimum_driver,
+        "stall_seconds": verdict.stall_seconds,
     }
 
 
@@ -59,7 +62,7 @@ def _gpu(gpu: Gpu) -> Json:
     return {"name": gpu.name, "compute_capability": gpu.compute_capability}
 
 
-def _verdict(verdict: Verdict, report: Report) -> Json:
+def _verdict(verdict: Verdict, report: PackageReport) -> Json:
     return {
         "gpu": _gpu(verdict.gpu),
         "driver": verdict.driver,
@@ -112,7 +115,7 @@ def _diff(diff: Diff) -> Json:
     }
 
 
-def _overall(overall: Overall) -> Json:
+def _overall(overall: InstallationVerdict) -> Json:
     return {
         "gpu": _gpu(overall.gpu),
         "driver": overall.driver,

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from kernelscan.gate.report import Ruling, Run
+from kernelscan.gate.report import Run
+from kernelscan.gate.rulings import Ruling
 from kernelscan.inventory.model import Inventory
 from kernelscan.render import messages
-from kernelscan.render.tables import Detail
+from kernelscan.render.document import Detail
 from kernelscan.wording import plain
 
 

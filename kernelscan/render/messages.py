@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from kernelscan.gate.report import Ruling
+from kernelscan.gate.rulings import Ruling
 from kernelscan.inventory.model import Inventory
-from kernelscan.render.tables import Detail
+from kernelscan.render.document import Detail
 from kernelscan.wording import plain
 
 

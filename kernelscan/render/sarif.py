@@ -7,11 +7,12 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
-from kernelscan.gate.report import Ruling, Run
+from kernelscan.gate.report import Run
+from kernelscan.gate.rulings import Ruling
 from kernelscan.inventory.model import Inventory
 from kernelscan.inventory.stored import Json
 from kernelscan.render import messages
-from kernelscan.render.tables import Detail
+from kernelscan.render.document import Detail
 from kernelscan.version import __version__
 from kernelscan.wording import plain
 

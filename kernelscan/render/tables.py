@@ -1,4 +1,4 @@
-"""The rows that the text and Markdown reports share."""
+"""The rows of the reports for people."""
 
 from __future__ import annotations
 
@@ -6,15 +6,16 @@ import posixpath
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from kernelscan import wording
 from kernelscan.devices import tables
-from kernelscan.gate.report import Attempt, Overall, Report, Run
+from kernelscan.gate.report import Attempt, PackageReport, Run
 from kernelscan.inventory.model import Inventory, Library, ModuleGroup, dotted, targets_of
 from kernelscan.inventory.targets import PTX, SASS, Target, capability
 from kernelscan.predict import structure
 from kernelscan.predict.verdict import Outcome, Rule, Verdict
+from kernelscan.render.document import Detail, Table
 
 if TYPE_CHECKING:
     from kernelscan.gate.diff import Diff
@@ -23,32 +24,7 @@ LOCAL_MARK = "*"
 _FEW_LOOSE_FILES = 8
 
 
-class Detail(NamedTuple):
-    verbose: bool = False
-    all_kernels: bool = False
-
-    @property
-    def most_kernels(self) -> int | None:
-        return None if self.all_kernels else 3
-
-
-class Table(NamedTuple):
-    header: Sequence[str]
-    # A cell may hold several lines.
-    rows: Sequence[Sequence[str | Outcome | list[str]]]
-
-
-def reason(result: Verdict | Overall) -> str:
-    if isinstance(result, Verdict):
-        return result.summary
-    count = len(result.at_fault)
-    names = ", ".join(result.at_fault) if count < 3 else f"{count} packages"
-    if result.outcome.runs and names:
-        return f"up to {wording.duration(result.stall_seconds[1])}, in {names}"
-    return names
-
-
-def matrix_table(matrix: Sequence[Verdict | Overall], local: Sequence[Verdict | Overall]) -> Table:
+def matrix_table(matrix: Sequence[Verdict], local: Sequence[Verdict]) -> Table:
     """Neighbouring capabilities with the same result share a row. Jetsons come last.
 
     A row names its oldest driver if that is newer than the one in the report's heading.
@@ -57,8 +33,8 @@ def matrix_table(matrix: Sequence[Verdict | Overall], local: Sequence[Verdict | 
     here = {result.gpu.arch for result in local}
     oldest = min((r.minimum_driver for r in matrix if r.minimum_driver), default=None)
 
-    def row_key(result: Verdict | Overall) -> tuple[bool, bool, Outcome, str]:
-        arch, remarks = result.gpu.arch, [reason(result)]
+    def row_key(result: Verdict) -> tuple[bool, bool, Outcome, str]:
+        arch, remarks = result.gpu.arch, [result.summary]
         if result.minimum_driver not in (None, oldest) and result.outcome is not Outcome.FAILS:
             remarks.append(f"driver {result.minimum_driver}+")
         return known[arch].jetson, arch in here, result.outcome, "; ".join(filter(None, remarks))
@@ -76,11 +52,11 @@ def matrix_table(matrix: Sequence[Verdict | Overall], local: Sequence[Verdict | 
     return Table(["GPU", "", "Outcome", ""], rows)
 
 
-def verdict_table(results: Sequence[Verdict | Overall]) -> Table:
-    return Table(["GPU", "Outcome", ""], [[gpu_label(r), r.outcome, reason(r)] for r in results])
+def verdict_table(results: Sequence[Verdict]) -> Table:
+    return Table(["GPU", "Outcome", ""], [[gpu_label(r), r.outcome, r.summary] for r in results])
 
 
-def gpu_label(result: Verdict | Overall) -> str:
+def gpu_label(result: Verdict) -> str:
     gpu = result.gpu
     example = "" if gpu.by_example == gpu else f", like {gpu.by_example.name}"
     return f"{gpu.name} ({gpu.compute_capability}{example}){LOCAL_MARK * result.local}"
@@ -181,7 +157,7 @@ def package_table(run: Run) -> Table:
     return Table(header, rows)
 
 
-def _runs_on(report: Report) -> str:
+def _runs_on(report: PackageReport) -> str:
     desktop = [verdict for verdict in report.matrix if not tables.is_jetson(verdict.gpu.arch)]
     spans = []
     for runs, alike in groupby(desktop, lambda verdict: verdict.outcome.runs):
@@ -231,6 +207,11 @@ def attempt_table(attempts: Sequence[Attempt]) -> Table:
             for verdict in attempt.report.verdicts
         )
     return Table(["Release", "GPU", "Outcome", ""], rows)
+
+
+def product_table(products: Sequence[tables.Product]) -> Table:
+    rows = [[p.name, capability(p.arch), f"sm_{p.arch}", p.architecture] for p in products]
+    return Table(["GPU", "CC", "Target", "Architecture"], rows)
 
 
 def conclusion(run: Run) -> str | None:

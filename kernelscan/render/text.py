@@ -1,169 +1,163 @@
-"""The report for a terminal. The answer comes first."""
+"""A document in 80 columns. Only ASCII is drawn, for old Windows consoles."""
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
+from itertools import zip_longest
 
-from kernelscan import wording
-from kernelscan.gate.installation import overall_matrix
-from kernelscan.gate.report import Overall, Report, Ruling, Run
-from kernelscan.predict import package_findings
-from kernelscan.predict.judge import installable
-from kernelscan.predict.verdict import Outcome, Rule, Verdict
-from kernelscan.render import tables
-from kernelscan.render.tables import Detail
-from kernelscan.render.terminal import COLOURS, Page
+import click
 
-_MOST_NOTES = 6
+from kernelscan.gate.report import Run
+from kernelscan.predict.verdict import Outcome
+from kernelscan.render import document
+from kernelscan.render.document import Block, Detail, Table
+from kernelscan.render.layout import compose
+from kernelscan.wording import plain
+
+WIDTH = 79
+COLOURS = {
+    "native": "green",
+    "recompile": "yellow",
+    "jit": "yellow",
+    "partial": "red",
+    "fails": "red",
+    "no-cuda-code": "yellow",
+    "error": "red",
+    "warning": "yellow",
+    "note": "cyan",
+}
+_GAP = 2
+_NUMERIC = ("Modules", "Size", "Size before", "Size now")
 
 
 def render(run: Run, detail: Detail) -> str:
-    page = Page()
-    if run.search:
-        page.heading(tables.search_result(run))
-        if run.search.command:
-            page.command(run.search.command)
-        page.table(tables.attempt_table(run.search.attempts))
-        for report in run.reports[-1:]:
-            _assumptions(page, report.verdicts)
-            for verdict in report.verdicts:
-                _verdict(page, report, verdict, detail)
-    elif run.installation:
-        _installation(page, run, detail)
-    else:
-        for report in run.reports:
-            _package(page, report, detail)
-        _rulings(page, run.rulings, detail)
-    if conclusion := tables.conclusion(run):
-        page.gap()
-        page.text(conclusion, colour="red" if run.exit_code else "green", bold=True)
-    return str(page) if run.reports or run.installation or run.search else ""
+    if not (run.reports or run.installation or run.search):
+        return ""
+    page = _Page()
+    for block in compose(run, detail):
+        page.draw(block)
+    return str(page) if detail.colour else click.unstyle(str(page))
 
 
-def _package(page: Page, report: Report, detail: Detail) -> None:
-    package = report.package
-    shows_matrix = not (report.settings.devices or report.settings.required or report.diff)
-    platform = f" ({package.platform.rpartition('.')[2]})" if package.platform else ""
-    versions = tables.cuda_versions(package)
-    results = installable(report.matrix, package) if shows_matrix else report.verdicts
-    page.heading(
-        package.title + platform, _needs(versions and f"CUDA {versions}", results, shows_matrix)
-    )
-    if not shows_matrix:
-        page.table(tables.verdict_table(report.verdicts))
-        _assumptions(page, report.verdicts)
-    elif package.has_cuda_code:
-        page.table(tables.matrix_table(results, report.verdicts))
-        _assumptions(page, results, report.verdicts)
-    elif not any(ruling.finding.rule is Rule.NO_CUDA_CODE for ruling in report.rulings):
-        _rulings(page, [Ruling(package_findings.no_cuda_code(package))], detail)
-    if report.diff:
-        old = report.diff.old
-        page.gap()
-        same = "" if report.diff.gpus else ": no GPU has another outcome"
-        page.text(
-            f"Compared with {old.title}{f' ({old.platform})' if old.platform else ''}{same}", 2
-        )
-        for table in tables.diff_tables(report.diff):
-            page.table(table)
-    for verdict in report.verdicts:
-        _verdict(page, report, verdict, detail)
-    _rulings(page, report.about(None), detail)
-    if not report.diff or detail.verbose:
-        _contents(page, report, detail)
+def draw_table(table: Table) -> str:
+    page = _Page()
+    page.table(table, indent=0)
+    return str(page)
 
 
-def _needs(first: str, results: Sequence[Verdict | Overall], is_matrix: bool) -> str:
-    """The driver that some GPU of a matrix needs, or that all of the named GPUs need."""
-    branches = [result.minimum_driver for result in results if result.minimum_driver]
-    driver = f"needs driver {(min if is_matrix else max)(branches)}+" if branches else ""
-    return ", ".join(filter(None, (first, driver)))
+class _Page:
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines).strip("\n") + "\n"
+
+    def draw(self, block: Block) -> None:
+        match block:
+            case document.Heading(text, aside):
+                self.heading(text, aside)
+            case document.Paragraph(lines, attached):
+                if not attached:
+                    self.gap()
+                for line in lines:
+                    self.text(line, 2)
+            case document.Command(text):
+                self._add("  " + plain(text))
+            case document.Table():
+                self.table(block)
+            case document.Remark(level, rule, inferred, library, message, details):
+                self.gap()
+                title = f"{level}[{rule}]{' (inferred)' if inferred else ''} {library or ''}"
+                self.text(title.strip(), 2, 2, COLOURS.get(level))
+                self.text(message, 4)
+                for label, text in details:
+                    self.text(f"{label}: {text}", 4, 2)
+            case document.Conclusion(text, passed):
+                self.gap()
+                self.text(text, colour="green" if passed else "red", bold=True)
+
+    def gap(self) -> None:
+        if self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def heading(self, left: str, right: str = "") -> None:
+        self.gap()
+        padding = WIDTH - len(plain(left)) - len(right)
+        if right and padding >= _GAP:
+            self._add(click.style(plain(left), bold=True) + " " * padding + right)
+        else:
+            self.text(left, bold=True)
+            self.text(right)
+
+    def text(
+        self,
+        text: str,
+        indent: int = 0,
+        hang: int = 0,
+        colour: str | None = None,
+        bold: bool = False,
+    ) -> None:
+        for number, line in enumerate(_wrapped(text, WIDTH - indent - hang)):
+            styled = click.style(line, fg=colour, bold=bold or None) if colour or bold else line
+            self._add(" " * (indent + (hang if number else 0)) + styled)
+
+    def table(self, table: Table, indent: int = 2) -> None:
+        self.gap()
+        rows = [
+            [cell if isinstance(cell, list) else [cell] for cell in row]
+            for row in (table.header, *table.rows)
+        ]
+        widths = _widths(rows, WIDTH - indent)
+        for number, row in enumerate(rows):
+            columns = [
+                [(piece, part) for part in cell for piece in _wrapped(part, width) or [""]]
+                for cell, width in zip(row, widths, strict=True)
+            ]
+            for pieces in zip_longest(*columns, fillvalue=("", "")):
+                cells = [
+                    _styled(piece.rjust(width) if title in _NUMERIC else piece, part, not number)
+                    + " " * (0 if title in _NUMERIC else width - len(piece))
+                    for (piece, part), width, title in zip(
+                        pieces, widths, table.header, strict=True
+                    )
+                    if width
+                ]
+                self._add((" " * indent + (" " * _GAP).join(cells)).rstrip())
+
+    def _add(self, line: str) -> None:
+        # GitHub Actions takes a line that starts with two colons for a command.
+        is_command = click.unstyle(line).lstrip().startswith("::")
+        self._lines.append(line.replace("::", "\\::", 1) if is_command else line)
 
 
-def _assumptions(
-    page: Page, results: Sequence[Verdict | Overall], local: Sequence[Verdict | Overall] = ()
-) -> None:
-    lines = [
-        f"{tables.LOCAL_MARK} this machine: {result.gpu}, driver {result.driver}"
-        for result in (*results, *local)
-        if result.local
+def _styled(piece: str, cell: str, is_header: bool) -> str:
+    if piece and is_header:
+        return click.style(piece, dim=True)
+    return click.style(piece, fg=COLOURS[cell.value]) if isinstance(cell, Outcome) else piece
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    text = plain(str(text))
+    if len(text) <= width:
+        return [text] if text else []
+    return textwrap.wrap(text, max(width, 1), break_on_hyphens=False)
+
+
+def _widths(rows: Sequence[Sequence[Sequence[str]]], room: int) -> list[int]:
+    """Wrap at spaces first, taking from the widest column; split names only when that fails."""
+    columns = [
+        [plain(str(part)) for cell in column for part in cell] for column in zip(*rows, strict=True)
     ]
-    drivers = {result.driver for result in results if not result.local}
-    lines += [f"On driver {driver}." for driver in drivers if driver]
-    if None in drivers:
-        lines.append("Assumes a current driver; name yours with --driver.")
-    page.gap()
-    for line in lines:
-        page.text(line, 2)
-
-
-def _verdict(page: Page, report: Report, verdict: Verdict, detail: Detail, of: str = "") -> None:
-    page.heading(f"{of}{' on' if of else 'On'} {verdict.gpu}: {verdict.outcome}")
-    if verdict.outcome is not Outcome.NO_CUDA_CODE:
-        counts = [f"{count:,} {name}" for name, count in verdict.modules._asdict().items() if count]
-        facts = [f"Modules with kernels: {', '.join(counts) or 'none'}."]
-        if verdict.stall_seconds[1]:
-            facts.append(f"Stall: {wording.duration_range(verdict.stall_seconds)}.")
-        if verdict.minimum_driver:
-            facts.append(f"Oldest driver: {verdict.minimum_driver}.")
-        page.text(" ".join(facts), 2)
-    _rulings(page, report.about(verdict), detail)
-
-
-def _rulings(page: Page, rulings: Sequence[Ruling], detail: Detail) -> None:
-    notes = [ruling for ruling in rulings if ruling.level == "note" and not ruling.ignored_by]
-    hidden = set() if detail.verbose else set(map(id, notes[_MOST_NOTES:]))
-    # The same error and fix often apply to several libraries.
-    said = set()
-    for ruling in rulings:
-        if id(ruling) in hidden:
-            continue
-        finding = ruling.finding
-        level = "ignored" if ruling.ignored_by else "error" if ruling.fails else finding.severity
-        page.gap()
-        title = f"{level}[{finding.rule}]{' (inferred)' if finding.inferred else ''}"
-        page.text(f"{title} {finding.library or ''}".strip(), 2, 2, COLOURS.get(level))
-        page.text(finding.message, 4)
-        if ruling.ignored_by:
-            page.text(f"Reason: {ruling.ignored_by.reason}", 4, 2)
-            continue
-        for label, text in finding.details(detail.most_kernels):
-            if (label, text) not in said:
-                page.text(f"{label}: {text}", 4, 2)
-            said.add((label, text))
-    if hidden:
-        page.gap()
-        page.text(f"{wording.counted(len(hidden), 'more note')}; -v shows all.", 2)
-
-
-def _contents(page: Page, report: Report, detail: Detail) -> None:
-    page.table(tables.library_table(report.package, detail))
-    page.table(tables.compiler_table(report.package))
-    for library in tables.shown_libraries(report.package, Detail()) if detail.verbose else ():
-        page.gap()
-        page.text(library.path, 2, bold=True)
-        page.table(tables.group_table(library), indent=4)
-
-
-def _installation(page: Page, run: Run, detail: Detail) -> None:
-    results = run.overall or overall_matrix(run)
-    count = wording.counted(len(run.reports), "package")
-    page.heading(run.installation or "", _needs(count, results, not run.overall))
-    page.table(tables.verdict_table(results) if run.overall else tables.matrix_table(results, ()))
-    _assumptions(page, results)
-    page.table(tables.package_table(run))
-    if folded := tables.without_cuda_code(run):
-        page.gap()
-        page.text(folded, 2)
-    _rulings(page, run.rulings, detail)
-    for report in run.reports:
-        if not report.package.has_cuda_code:
-            continue
-        for verdict in report.verdicts:
-            if detail.verbose or any(ruling.level != "note" for ruling in report.about(verdict)):
-                _verdict(page, report, verdict, detail, of=report.package.title)
-        if any(ruling.level != "note" for ruling in report.about(None)) or detail.verbose:
-            page.heading(report.package.title)
-            _rulings(page, report.about(None), detail)
-        if detail.verbose:
-            _contents(page, report, detail)
+    widths = [min(max(map(len, column)), room) for column in columns]
+    words = [
+        max((len(w) for part in column for w in part.split()), default=0) for column in columns
+    ]
+    room -= _GAP * (sum(map(bool, widths)) - 1)
+    for floors in ([max(word, 12) for word in words], words, [4] * len(widths)):
+        while sum(widths) > room:
+            slack = [index for index, width in enumerate(widths) if width > floors[index]]
+            if not slack:
+                break
+            widths[max(slack, key=widths.__getitem__)] -= 1
+    return widths

@@ -36,12 +36,19 @@ class Progress:
     def advance(self, done: int) -> None:
         pass
 
+    def close(self) -> None:
+        """Show nothing from now on."""
+
 
 @dataclass(frozen=True)
 class ScanOptions:
     jobs: int = field(default_factory=default_jobs)
     progress: Progress = field(default_factory=Progress)
     name_kernels: NameKernels | None = None
+
+    @property
+    def all_kernels(self) -> bool:
+        return self.name_kernels is not None
 
 
 def largest_first(

@@ -5,23 +5,23 @@ from __future__ import annotations
 import csv
 import json
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 
+from kernelscan.containers.metadata import describe
 from kernelscan.errors import reading
-from kernelscan.inventory.model import canonical_name
-from kernelscan.sources.identity import Identity, from_metadata
+from kernelscan.inventory.model import Inventory
 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    identity: Identity
+    # Its name, version, tag and requirements.
+    named: Inventory
     location: str
     # Absolute paths, with the recorded size where there is one.
     files: dict[str, int | None]
-    requires: frozenset[str] = frozenset()
     editable: bool = False
 
 
@@ -33,30 +33,33 @@ def python_distributions(folder: str, ignored: tuple[str, ...]) -> Iterator[Dist
     with reading(folder):
         names = sorted(os.listdir(folder))
     for name in names:
-        if name.endswith(".dist-info"):
+        stem, suffix = os.path.splitext(name)
+        if suffix in (".dist-info", ".egg-info"):
             location = os.path.join(folder, name)
-            project, _, version = name.removesuffix(".dist-info").partition("-")
-            headers = _text(location, "METADATA").partition("\n\n")[0]
-            rows = [line for line in _text(location, "RECORD").split("\n") if line]
-            required = re.findall(r"^Requires-Dist:\s*([\w.-]+)(?!.*extra\s*==)", headers, re.M)
-            yield Distribution(
-                from_metadata(Identity(project, version or None), headers, ""),
-                location,
-                dict(_recorded(folder, rows, ignored)),
-                frozenset(map(canonical_name, required)),
-                bool(re.search(r'"editable":\s*true', _text(location, "direct_url.json"))),
-            )
+            project, version, *_ = [*stem.split("-"), None]
+            read = cache(partial(_read, location))
+            files = dict(_recorded(folder, read("RECORD"), ignored))
+            files |= _recorded(location, read("installed-files.txt"), ignored)
+            named = describe(Inventory(str(project), version), read)
+            yield Distribution(named, location, files, _is_editable(read("direct_url.json")))
+
+
+def _is_editable(direct_url: bytes) -> bool:
+    with suppress(ValueError, KeyError, TypeError):
+        return json.loads(direct_url)["dir_info"]["editable"] is True
+    return False
 
 
 def _recorded(
-    folder: str, lines: list[str], ignored: tuple[str, ...]
+    folder: str, record: bytes, ignored: tuple[str, ...]
 ) -> Iterator[tuple[str, int | None]]:
     # A damaged RECORD costs only the attribution: every file is still scanned.
+    # importlib.metadata's `files` would raise, and looks up each file on disk.
     with suppress(csv.Error):
-        for path, *rest in csv.reader(lines):
-            if not path.endswith(ignored):
-                size = int(rest[-1]) if rest and rest[-1].isdecimal() else None
-                yield file_key(os.path.join(folder, path.replace("\\", "/"))), size
+        for row in csv.reader(record.decode("utf-8-sig", "replace").splitlines()):
+            if row and not row[0].endswith(ignored):
+                size = int(row[-1]) if row[1:] and row[-1].isdecimal() else None
+                yield file_key(os.path.join(folder, row[0].replace("\\", "/"))), size
 
 
 def conda_distributions(prefix: str, ignored: tuple[str, ...]) -> Iterator[Distribution]:
@@ -64,18 +67,18 @@ def conda_distributions(prefix: str, ignored: tuple[str, ...]) -> Iterator[Distr
     for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
         if name.endswith(".json"):
             with suppress(ValueError, KeyError, TypeError, AttributeError):
-                record = json.loads(_text(folder, name))
+                record = json.loads(_read(folder, name))
                 paths = [path for path in record["files"] if not path.endswith(ignored)]
                 yield Distribution(
-                    Identity(str(record["name"]), str(record["version"])),
+                    Inventory(str(record["name"]), str(record["version"])),
                     os.path.join(folder, name),
                     dict.fromkeys(file_key(os.path.join(prefix, path)) for path in paths),
                 )
 
 
-def _text(folder: str, name: str) -> str:
+def _read(folder: str, name: str) -> bytes:
     path = os.path.join(folder, name)
     if not os.path.isfile(path):
-        return ""
-    with reading(path), open(path, encoding="utf-8-sig", errors="replace") as file:
+        return b""
+    with reading(path), open(path, "rb") as file:
         return file.read()

@@ -10,7 +10,7 @@ import sys
 from typing import NamedTuple
 
 from kernelscan.errors import ReadError
-from kernelscan.sources.text_files import read_text
+from kernelscan.text_files import read_text
 
 _SITE_PATTERNS = ("[Ll]ib/site-packages", "lib*/p*y*/*-packages", "local/lib/python*/*-packages")
 _APPLICATION_DEPTH = 3

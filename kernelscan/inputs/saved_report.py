@@ -7,7 +7,7 @@ import os
 from kernelscan.errors import ReadError, reading
 from kernelscan.inventory import stored
 from kernelscan.inventory.model import Inventory
-from kernelscan.sources.text_files import read_text
+from kernelscan.text_files import read_text
 from kernelscan.version import SCHEMA_VERSION
 
 

@@ -1,0 +1,149 @@
+"""The public functions. Only `fetch`, `resolve` and `find` use the network."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+
+from kernelscan.api import jobs, sources
+from kernelscan.api.results import Installation, Package, Report, as_package
+from kernelscan.api.sources import Path, Source
+from kernelscan.arguments import DriverName, GpuNames, expect, gpu_texts, one_or_many
+from kernelscan.errors import UsageError
+from kernelscan.gate.choices import Choices
+from kernelscan.gate.settings import Ignore
+from kernelscan.inputs import requests
+from kernelscan.inputs.reader import Found, IndexOptions
+
+
+def scan(source: Source, *, all_kernels: bool = False) -> Package:
+    """Read one package from a path, bytes or a binary file. Raises ReadError if it cannot."""
+    return _only(sources.read_local(source, all_kernels=all_kernels), all_kernels)
+
+
+def scan_all(source: Source, *, all_kernels: bool = False) -> list[Package]:
+    """Like `scan`, for a folder or a zip that may hold several wheels."""
+    found = sources.read_local(source, all_kernels=all_kernels)
+    return [as_package(package, all_kernels) for package in found.packages]
+
+
+def scan_environment(path: Path | None = None, *, all_kernels: bool = False) -> Installation:
+    """Read a venv, a conda prefix, site-packages or an application's folder, or the active one.
+
+    Raises ReadError if any file of it cannot be read.
+    """
+    request = requests.Environment(None if path is None else sources.path_text(path, "path"))
+    return Installation._of(sources.reader(all_kernels).installation(request), all_kernels)
+
+
+def fetch(
+    requirement: str,
+    *,
+    platform: str | None = None,
+    python_version: str | None = None,
+    index_url: str | None = None,
+    extra_index_urls: str | Sequence[str] = (),
+    cache: bool = True,
+    all_kernels: bool = False,
+) -> Package:
+    """Read the wheel that pip would choose for a requirement, or the one at a URL."""
+    expect(requirement, str, "requirement", 'a string such as "torch==2.11.0"')
+    index = _index(platform, python_version, index_url, extra_index_urls, cache)
+    request = requests.Url(requirement) if requests.is_url(requirement) else None
+    found = sources.reader(all_kernels, index).packages([request or requests.Project(requirement)])
+    return _only(sources.complete(found), all_kernels)
+
+
+def resolve(
+    requirements: Path | Iterable[Path],
+    *,
+    platform: str | None = None,
+    python_version: str | None = None,
+    index_url: str | None = None,
+    extra_index_urls: str | Sequence[str] = (),
+    cache: bool = True,
+    all_kernels: bool = False,
+) -> Installation:
+    """Read all that would be installed for requirements, wheels, or requirements or lock files."""
+    texts = [sources.path_text(item, "each requirement") for item in one_or_many(requirements)]
+    if not texts:
+        raise UsageError("nothing to resolve: the list of requirements is empty")
+    files = [text for text in texts if os.path.isfile(text) and not text.lower().endswith(".whl")]
+    wanted = requests.parse(text for text in texts if text not in files)
+    index = _index(platform, python_version, index_url, extra_index_urls, cache)
+    request = requests.Dependencies(tuple(wanted), tuple(files))
+    return Installation._of(sources.reader(all_kernels, index).installation(request), all_kernels)
+
+
+def find(
+    requirement: str,
+    gpus: GpuNames,
+    *,
+    driver: DriverName | None = None,
+    fail_on: str = "partial",
+    max_stall: float | None = None,
+    strict: bool = False,
+    limit: int = 10,
+    platform: str | None = None,
+    python_version: str | None = None,
+    index_url: str | None = None,
+    extra_index_urls: str | Sequence[str] = (),
+    cache: bool = True,
+) -> Package | None:
+    """The newest release that works on all of the GPUs, or None if none of `limit` does.
+
+    Raises ReadError if a release that was tried cannot be read.
+    """
+    expect(requirement, str, "requirement", 'a string such as "torch<3"')
+    if expect(limit, int, "limit", "a whole number") < 1:
+        raise UsageError("limit must be 1 or more")
+    if not (names := gpu_texts(gpus)):
+        raise UsageError("find needs at least one GPU")
+    choices = Choices(
+        {"gpus": names, "driver": driver, "strict": strict}
+        | {"fail_on": fail_on, "max_stall": max_stall}
+    )
+    index = _index(platform, python_version, index_url, extra_index_urls, cache)
+    run = jobs.search(sources.reader(index=index), choices, requirement, limit)
+    if run.errors:
+        raise run.errors[0]
+    return None if run.exit_code else as_package(run.reports[-1].package, False)
+
+
+def diff(
+    old: Package | Source,
+    new: Package | Source,
+    *,
+    gpus: GpuNames = (),
+    driver: DriverName | None = None,
+    strict: bool = False,
+    ignore: Sequence[Ignore] = (),
+) -> Report:
+    """Compare two builds, or saved JSON reports, on every GPU or on `gpus`. A regression fails."""
+    choices = Choices({"gpus": gpus, "driver": driver, "strict": strict, "ignore": ignore})
+    before, after = (sources.read_local(build, accept_reports=True) for build in (old, new))
+    return Report(jobs.compare(before, after, choices))
+
+
+def _only(found: Found, all_kernels: bool) -> Package:
+    if len(found.packages) > 1:
+        raise UsageError(f"the input holds {len(found.packages)} packages; use scan_all")
+    return as_package(found.packages[0], all_kernels)
+
+
+def _index(
+    platform: str | None,
+    python_version: str | None,
+    index_url: str | None,
+    extra_index_urls: str | Sequence[str],
+    cache: bool,
+) -> IndexOptions:
+    extra = [expect(url, str, "each index", "a URL") for url in one_or_many(extra_index_urls)]
+    return IndexOptions(
+        platform=expect(platform, str | None, "platform", 'a tag such as "win_amd64"'),
+        # As a number, 3.10 would be 3.1.
+        python_version=expect(python_version, str | None, "python_version", 'a string: "3.10"'),
+        index_url=expect(index_url, str | None, "index_url", "a URL"),
+        extra_index_urls=extra,
+        use_cache=cache,
+    )

@@ -1,0 +1,113 @@
+"""Read the inputs and apply the gate. A failure to read is part of the run, not an exception."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kernelscan.errors import ReadError, UsageError
+from kernelscan.gate.check import check, finish_run
+from kernelscan.gate.choices import Choices
+from kernelscan.gate.installation import check_installation
+from kernelscan.gate.report import Attempt, Run, Search
+from kernelscan.gate.settings import NEVER, Settings
+from kernelscan.inputs import requests
+from kernelscan.inputs.reader import Found, IndexOptions, Reader
+from kernelscan.inventory.model import Inventory
+from kernelscan.predict.verdict import Finding, Rule
+from kernelscan.wording import command_line, listed
+
+
+def check_packages(
+    reader: Reader, choices: Choices, wanted: Sequence[requests.PackageRequest]
+) -> Run:
+    baselines: dict[tuple[str, ...], list[Inventory]] = {}
+    reports = []
+    packages, errors = reader.packages(wanted)
+    for package in packages:
+        settings, old = choices.for_wheel(package.source), choices.baselines_for(package.source)
+        if old not in baselines:
+            baselines[old], unreadable = reader.packages(requests.parse(old, accept_reports=True))
+            errors += unreadable
+        detected = choices.detected_gpus(settings, has_baseline=bool(old))
+        all_kernels = reader.options.all_kernels
+        reports.append(
+            check(package, settings, baselines[old], detected=detected, all_kernels=all_kernels)
+        )
+    findings = []
+    without_gpu = reports and not any(report.verdicts for report in reports)
+    if without_gpu and choices.given.get("fail_on", NEVER) != NEVER:
+        findings.append(
+            Finding(
+                rule=Rule.UNUSED_SETTING,
+                severity="warning",
+                message="--fail-on has no effect without a GPU.",
+                maintainer_advice="add --gpu.",
+            )
+        )
+    return finish_run(reports, errors, findings)
+
+
+def check_installed(reader: Reader, choices: Choices, wanted: requests.InstallationRequest) -> Run:
+    settings = choices.for_installation()
+    detected = choices.detected_gpus(settings)
+    installation = reader.installation(wanted)
+    all_kernels = reader.options.all_kernels
+    return check_installation(installation, settings, detected=detected, all_kernels=all_kernels)
+
+
+def compare_inputs(
+    reader: Reader,
+    choices: Choices,
+    old: Sequence[requests.PackageRequest],
+    new: Sequence[requests.PackageRequest],
+) -> Run:
+    return compare(reader.packages(old), reader.packages(new), choices)
+
+
+def compare(old: Found, new: Found, choices: Choices) -> Run:
+    reports = []
+    for package in new.packages if old.packages else ():
+        # A project's own GPUs and targets are for its gate; a diff looks at every GPU.
+        configured = choices.for_wheel(package.source)
+        settings = Settings(
+            gpus=choices.given.get("gpus", ()),
+            driver=configured.driver,
+            strict=configured.strict,
+            ignore=configured.ignore,
+        )
+        reports.append(check(package, settings, old.packages, diff_on_gpus_only=True))
+    return Run(tuple(reports), (*old.errors, *new.errors))
+
+
+def search(reader: Reader, choices: Choices, requirement: str, limit: int) -> Run:
+    settings = choices.settings
+    if not settings.devices:
+        if not choices.detected_gpus(settings):
+            raise UsageError("find needs a GPU, and this machine has none; add --gpu")
+        settings = replace(settings, gpus=["local"])
+    attempts: list[Attempt] = []
+    errors: list[ReadError] = []
+    command = None
+    releases = reader.client.releases(requirement)
+    for release in releases[:limit]:
+        found, unreadable = Found.of(reader.client.read_release(release))
+        errors += unreadable
+        all_kernels = reader.options.all_kernels
+        report = check(found[0], settings, all_kernels=all_kernels) if found else None
+        attempts.append(Attempt(str(release.version), report, listed(e.cause for e in unreadable)))
+        if report and report.passed:
+            command = _pip_command(reader.index, requirement, str(release.version))
+            break
+    result = Search(requirement, tuple(attempts), command, len(releases) - len(attempts))
+    reports = tuple(attempt.report for attempt in attempts if attempt.report is not None)
+    return Run(reports, tuple(errors), search=result)
+
+
+def _pip_command(index: IndexOptions, requirement: str, version: str) -> str:
+    name = re.split(r"[=~!<>(;@]", requirement)[0].replace(" ", "")
+    words = ["pip", "install", f"{name}=={version}"]
+    words += ["--index-url", index.index_url] if index.index_url else []
+    words += [word for url in index.extra_index_urls for word in ("--extra-index-url", url)]
+    return command_line(words)

@@ -1,0 +1,54 @@
+"""Python's arguments as requests."""
+
+from __future__ import annotations
+
+import io
+import os
+from typing import IO, Any
+
+from kernelscan.api.results import Package
+from kernelscan.arguments import wrong_type
+from kernelscan.containers.work import ScanOptions
+from kernelscan.errors import UsageError
+from kernelscan.inputs import requests
+from kernelscan.inputs.reader import Found, IndexOptions, Reader
+
+Path = str | os.PathLike[str]
+Source = Path | bytes | bytearray | memoryview | IO[bytes]
+
+
+def reader(all_kernels: bool = False, index: IndexOptions | None = None) -> Reader:
+    options = ScanOptions(name_kernels=(lambda images: True) if all_kernels else None)
+    return Reader(options, index or IndexOptions())
+
+
+def path_text(path: Any, name: str) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise wrong_type(path, name, "a string or a path")
+    return os.fsdecode(path)
+
+
+def read_local(source: Any, *, accept_reports: bool = False, all_kernels: bool = False) -> Found:
+    """Raises ReadError unless all of it could be read."""
+    if isinstance(source, Package):
+        return Found([source], [])
+    return complete(reader(all_kernels).packages([_request(source, accept_reports)]))
+
+
+def complete(found: Found) -> Found:
+    if found.errors:
+        raise found.errors[0]
+    return found
+
+
+def _request(source: Any, accept_reports: bool) -> requests.PackageRequest:
+    if isinstance(source, str | os.PathLike):
+        return requests.local(os.fsdecode(source), accept_reports)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return requests.Stream(io.BytesIO(source), "<bytes>")
+    if isinstance(source, io.TextIOBase):
+        raise UsageError("the file must be opened in binary mode")
+    if not hasattr(source, "read"):
+        raise wrong_type(source, "the input", "a path, bytes or a binary file")
+    name = getattr(source, "name", None)
+    return requests.Stream(source, name if isinstance(name, str) else "<file>")

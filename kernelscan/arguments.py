@@ -1,0 +1,54 @@
+"""Checks on the types of arguments, so that a wrong one is a clear error at once."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from kernelscan.errors import UsageError
+
+Value = TypeVar("Value")
+
+# A tuple is a compute capability, as torch.cuda.get_device_capability gives it.
+GpuName = str | float | tuple[int, int]
+GpuNames = GpuName | Iterable[GpuName]
+DriverName = str | float
+
+
+class WrongTypeError(UsageError, TypeError):
+    pass
+
+
+def wrong_type(value: object, name: str, wanted: str) -> WrongTypeError:
+    return WrongTypeError(f"{name} must be {wanted}, not {type(value).__name__}")
+
+
+def expect(value: Value, kind: Any, name: str, wanted: str) -> Value:
+    # To Python, True is a number.
+    if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
+        raise wrong_type(value, name, wanted)
+    return value
+
+
+def one_or_many(value: Any) -> list[Any]:
+    is_one = isinstance(value, str | bytes | os.PathLike) or not isinstance(value, Iterable)
+    return [value] if is_one else list(value)
+
+
+def gpu_text(gpu: object) -> str:
+    if isinstance(gpu, tuple | list) and _is_capability(gpu):
+        return f"{gpu[0]}.{gpu[1]}"
+    return str(
+        expect(gpu, str | int | float, "a GPU", 'a name such as "H100" or a pair like (9, 0)')
+    )
+
+
+def gpu_texts(gpus: object) -> list[str]:
+    given = one_or_many(gpus)
+    return [gpu_text(given)] if _is_capability(given) else list(map(gpu_text, given))
+
+
+def _is_capability(items: tuple[Any, ...] | list[Any]) -> bool:
+    """(8, 6) is one GPU, and (80, 86) are two."""
+    return len(items) == 2 and all(type(item) is int for item in items) and items[1] < 10

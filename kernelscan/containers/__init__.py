@@ -1,0 +1,1 @@
+"""Folders and archives behind one interface, and the walker that reads what they hold."""

@@ -1,0 +1,53 @@
+"""A package's name from its file's, and assembling its inventory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from urllib.parse import unquote
+
+from kernelscan.containers.base import Member
+from kernelscan.containers.folder import DiskFile
+from kernelscan.formats.reader import FileFacts
+from kernelscan.inventory.model import Inventory
+
+_WHEEL_NAME = re.compile(
+    r"(?P<name>[^-]+)-(?P<version>[^-]+)(?:-\d[^-]*)?-(?P<tag>[^-]+-[^-]+-[^-]+?)"
+    r"(?: ?\(\d+\)| - copy| copy)*\.whl",
+    re.IGNORECASE,
+)
+
+
+def from_file_name(file_name: str) -> Inventory:
+    """Tolerates what browsers do to a download's name, which `packaging` does not."""
+    match = _WHEEL_NAME.fullmatch(unquote(file_name))
+    if not match:
+        return Inventory(file_name)
+    return Inventory(match["name"], match["version"], tag=match["tag"].lower())
+
+
+def assemble(named: Inventory, source: str, files: Iterable[FileFacts]) -> Inventory:
+    ordered = sorted(files, key=lambda facts: facts.path)
+    return replace(
+        named,
+        source=source,
+        libraries=tuple(facts.library for facts in ordered if facts.library),
+        compilers=tuple(facts.compiler for facts in ordered if facts.compiler),
+        nvrtc_users=tuple(facts.path for facts in ordered if facts.calls_nvrtc),
+        amd_libraries=tuple(facts.path for facts in ordered if facts.has_amd_code),
+        binaries=tuple(facts.binary for facts in ordered if facts.binary),
+    )
+
+
+def assemble_from_disk(
+    named: Inventory, source: str, read: Iterable[tuple[Member, list[FileFacts]]]
+) -> Inventory:
+    """As `assemble`, and records the links that brought GPU code from outside the folder."""
+    files, links = [], []
+    for member, found in read:
+        files += found
+        outside = member.outside if isinstance(member, DiskFile) else None
+        if outside and any(facts.library or facts.compiler for facts in found):
+            links.append(outside)
+    return assemble(replace(named, outside_links=tuple(dict.fromkeys(links))), source, files)

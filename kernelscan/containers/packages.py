@@ -1,0 +1,135 @@
+"""Divide what a file or a folder holds into packages."""
+
+from __future__ import annotations
+
+import io
+import os
+import posixpath
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import IO
+
+from kernelscan import limits
+from kernelscan.containers import identity
+from kernelscan.containers.base import Container, Member
+from kernelscan.containers.blob import FileBlob
+from kernelscan.containers.folder import DiskFile, Folder
+from kernelscan.containers.single import BlobMember
+from kernelscan.containers.walker import Walker
+from kernelscan.containers.work import ScanOptions
+from kernelscan.errors import ReadError, reading
+from kernelscan.formats import sniff
+from kernelscan.formats.reader import FileFacts
+from kernelscan.formats.sniff import Format
+from kernelscan.inventory.model import Inventory
+
+# A failure is a value, so that the other packages are still read.
+Scanned = Inventory | ReadError
+
+_METADATA = re.compile(r"[^/]+\.dist-info/(METADATA|WHEEL)")
+# Some projects put their whole licence among the headers.
+_METADATA_BYTES = limits.MIB
+
+
+def read_path(path: str, options: ScanOptions) -> Iterator[Scanned]:
+    try:
+        with reading(path):
+            status = os.stat(path)
+            if stat.S_ISDIR(status.st_mode):
+                yield from _read_folder(path, Walker(options))
+            elif stat.S_ISREG(status.st_mode):
+                file = DiskFile(path, os.path.basename(path), status.st_size)
+                yield from read_member(file, path, Walker(options))
+            else:
+                raise ReadError("not a regular file or a folder")
+    except ReadError as error:
+        yield error
+
+
+def read_stream(file: IO[bytes], source: str, options: ScanOptions) -> Iterator[Scanned]:
+    with reading(source):
+        # A zip's directory is at its end, so a pipe has to be held in memory.
+        blob = FileBlob(file if file.seekable() else io.BytesIO(file.read()))
+        yield from read_member(BlobMember(os.path.basename(source), blob), source, Walker(options))
+
+
+def read_member(member: Member, source: str, walker: Walker) -> Iterator[Scanned]:
+    """The packages in a file that was named as one."""
+    head, name = member.head(), posixpath.basename(member.name)
+    file_format = sniff.identify(head, name)
+    if file_format is None:
+        raise ReadError(sniff.describe_unrecognised(head))
+    if file_format is Format.ZIP:
+        with walker.opened(member) as (archive, inner):
+            yield from read_archive(archive, name, source, inner)
+    else:
+        yield identity.assemble(Inventory(name), source, [walker.read_binary(member, file_format)])
+
+
+def read_archive(archive: Container, name: str, source: str, walker: Walker) -> Iterator[Scanned]:
+    """One package for a wheel; for any other archive, one per wheel inside and one for the rest."""
+    texts = {m: match[1] for m in archive.members if (match := _METADATA.fullmatch(m.name))}
+    wheels, rest = ([], archive.members) if texts else _wheels_and_rest(archive.members)
+    for wheel in wheels:
+        yield from _read_inner(wheel, f"{source}/{wheel.name}", walker)
+    walker.options.progress.expect(name, sum(member.size for member in rest))
+    metadata: dict[str, bytes] = {}
+
+    # In the order of the archive, because a stream cannot go back.
+    def read(member: Member) -> list[FileFacts]:
+        if member in texts:
+            with reading(member=member.name), member.window(walker.options) as window:
+                head = window.read(0, min(member.size, _METADATA_BYTES))
+                metadata.setdefault(texts[member], head)
+            return []
+        return walker.read(member)
+
+    files = [facts for found in archive.map(rest, read, walker.options) for facts in found]
+    named = identity.from_file_name(name)
+    if metadata:
+        from kernelscan.containers.metadata import describe
+
+        named = describe(named, lambda file: metadata.get(file, b""))
+    package = identity.assemble(named, source, files)
+    if not wheels or package.holds_gpu_files:
+        yield package
+
+
+def _read_folder(path: str, walker: Walker) -> Iterator[Scanned]:
+    """Each wheel in a folder is a package, and all other files together are one."""
+    folder = Folder().add(path)
+    wheels, rest = _wheels_and_rest(folder.members)
+    for wheel in wheels:
+        assert isinstance(wheel, DiskFile)
+        links = (wheel.outside,) if wheel.outside else ()
+        for item in _read_inner(wheel, wheel.path, walker):
+            yield replace(item, outside_links=links) if isinstance(item, Inventory) else item
+    if folder.errors:
+        raise folder.errors[0]
+    name = os.path.basename(os.path.abspath(path))
+    walker.options.progress.expect(name, sum(member.size for member in rest))
+    found = folder.map(rest, walker.read, walker.options)
+    if not wheels and not any(found):
+        raise ReadError("nothing to scan: the folder holds no wheel and no binary")
+    package = identity.assemble_from_disk(Inventory(name), path, zip(rest, found, strict=True))
+    if not wheels or package.holds_gpu_files:
+        yield package
+
+
+def _wheels_and_rest(members: Sequence[Member]) -> tuple[list[Member], list[Member]]:
+    wheels = [member for member in members if _is_package(member.name)]
+    return wheels, [member for member in members if not _is_package(member.name)]
+
+
+def _is_package(name: str) -> bool:
+    return name.lower().endswith((".whl", ".zip")) and "__MACOSX/" not in name
+
+
+def _read_inner(wheel: Member, source: str, walker: Walker) -> Iterator[Scanned]:
+    try:
+        with reading(source):
+            yield from read_member(wheel, source, walker)
+    except ReadError as error:
+        yield error

@@ -1,0 +1,193 @@
+"""Zip members as streams. `zipfile` reads the directory; ISA-L, where installed, inflates."""
+
+import struct
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from kernelscan import limits
+from kernelscan.containers.base import Container, Member, Result
+from kernelscan.containers.blob import Blob, BlobFile, SliceBlob, StreamBlob
+from kernelscan.containers.work import ScanOptions, largest_first, read_ahead
+from kernelscan.errors import ReadError
+from kernelscan.formats.layout import Layout, u16, u32
+from kernelscan.formats.sniff import HEAD_BYTES
+from kernelscan.formats.window import Chunks, StreamWindow, Window
+
+zlib: Any
+try:
+    from isal import isal_zlib as zlib
+except ImportError:
+    import zlib
+
+_ENCRYPTED = 0x1
+_RAW_DEFLATE = -15
+_INFLATED_CHUNK = 2 * limits.MIB
+# Room for a local header, and for deflate data that compresses badly.
+_HEAD_READ = 2 * HEAD_BYTES
+_READ_AHEAD_ABOVE = 32 * limits.MIB
+
+
+class _LocalHeader(NamedTuple):
+    signature: u32
+    version: u16
+    flags: u16
+    method: u16
+    modified: u32
+    crc: u32
+    packed_size: u32
+    size: u32
+    name_size: u16
+    extra_size: u16
+
+
+_LOCAL_HEADER = Layout(_LocalHeader)
+
+
+class ZipMember(Member):
+    def __init__(self, archive: Blob, info: zipfile.ZipInfo) -> None:
+        self._archive = archive
+        self.info = info
+        self.name = info.filename.replace("\\", "/")
+        self.size = info.file_size
+
+    def head(self) -> bytes:
+        info = self.info
+        if not info.file_size and not info.CRC:
+            return b""
+        data = self._archive.read_at(self._data_offset(), min(info.compress_size, _HEAD_READ))
+        head = next(self._expand([data], HEAD_BYTES + 1), b"")
+        is_whole = len(head) == info.file_size and zlib.crc32(head) == info.CRC
+        if not is_whole and min(len(head), info.file_size) <= HEAD_BYTES:
+            # Damaged, or oddly packed: the full reader can tell which.
+            head = b""
+            for chunk in self._chunks():
+                head += chunk[: HEAD_BYTES + 1]
+                if len(head) > HEAD_BYTES:
+                    break
+        return head[:HEAD_BYTES]
+
+    @contextmanager
+    def window(self, options: ScanOptions) -> Iterator[Window]:
+        def counted() -> Chunks:
+            for chunk in self._chunks():
+                options.progress.advance(len(chunk))
+                yield chunk
+
+        overlap = self.size > _READ_AHEAD_ABOVE and self._has_spare_thread(options.jobs)
+        window = StreamWindow(lambda: read_ahead(counted()) if overlap else counted(), self.size)
+        try:
+            yield window
+        except ReadError:
+            # If the zip is corrupt, that is the cause to report.
+            window.finish()
+            raise
+        else:
+            window.finish()
+        finally:
+            window.close()
+
+    @contextmanager
+    def blob(self) -> Iterator[Blob]:
+        if self.info.compress_type == zipfile.ZIP_STORED:
+            yield SliceBlob(self._archive, self._data_offset(), self.info.compress_size)
+        else:
+            yield StreamBlob(self._chunks)
+
+    def verify(self) -> None:
+        for _ in self._chunks():
+            pass
+
+    def _has_spare_thread(self, jobs: int) -> bool:
+        """Whether the other members leave a core idle for most of the time that this one takes."""
+        share = self.info.compress_size / self._archive.size
+        return not self._archive.sequential and share * jobs >= 1.8
+
+    def _chunks(self) -> Chunks:
+        """The whole member. Its size and CRC are verified at the end."""
+        info = self.info
+        packed = self._archive.chunks(self._data_offset(), info.compress_size)
+        size = crc = 0
+        for chunk in self._expand(packed, _INFLATED_CHUNK):
+            size += len(chunk)
+            if size > info.file_size:
+                raise ReadError(f"damaged: it inflates past its declared {info.file_size} bytes")
+            crc = zlib.crc32(chunk, crc)
+            yield chunk
+        if size != info.file_size:
+            raise ReadError(f"cut short: it ends after {size} of {info.file_size} bytes")
+        if crc != info.CRC:
+            raise ReadError("bad CRC: the data is corrupt; download or build it again")
+
+    def _data_offset(self) -> int:
+        offset = self.info.header_offset
+        inside = 0 <= offset <= self._archive.size - _LOCAL_HEADER.size
+        data = self._archive.read_at(offset, _LOCAL_HEADER.size) if inside else b""
+        if len(data) < _LOCAL_HEADER.size or not data.startswith(b"PK\x03\x04"):
+            raise ReadError("damaged zip: the member's offset points nowhere")
+        header = _LOCAL_HEADER.unpack(data)
+        return offset + _LOCAL_HEADER.size + header.name_size + header.extra_size
+
+    def _expand(self, packed: Iterable[bytes], most: int) -> Chunks:
+        if self.info.compress_type == zipfile.ZIP_STORED:
+            yield from packed
+            return
+        inflater = zlib.decompressobj(_RAW_DEFLATE)
+        try:
+            for data in packed:
+                while not inflater.eof and (chunk := inflater.decompress(data, most)):
+                    yield chunk
+                    data = inflater.unconsumed_tail
+        except zlib.error as error:
+            raise ReadError(f"its compressed data is corrupt ({error})") from None
+
+
+class ZipArchive(Container):
+    members: list[ZipMember]
+
+    def __init__(self, blob: Blob) -> None:
+        self._sequential = blob.sequential
+        try:
+            listed = zipfile.ZipFile(BlobFile(blob)).infolist()
+        except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error) as error:
+            raise ReadError(_directory_problem(error)) from None
+        if len(listed) > limits.MEMBERS:
+            raise ReadError(f"more than the limit of {limits.MEMBERS} members")
+        listed.sort(key=lambda info: info.header_offset)
+        everything = (ZipMember(blob, info) for info in listed)
+        self.members = [member for member in everything if not member.name.endswith("/")]
+        for member in self.members:
+            if problem := _member_problem(member.info):
+                raise ReadError(problem, member=member.name)
+        total = sum(member.size for member in self.members)
+        if problem := _size_problem(total, blob.size, limits.ARCHIVE_INFLATED_BYTES):
+            raise ReadError(problem)
+
+    def map(
+        self, members: Sequence[Member], work: Callable[[Member], Result], options: ScanOptions
+    ) -> list[Result]:
+        jobs = 1 if self._sequential else options.jobs
+        return largest_first(members, lambda member: member.size, work, jobs)
+
+
+def _member_problem(info: zipfile.ZipInfo) -> str | None:
+    if info.flag_bits & _ENCRYPTED:
+        return "the member is encrypted"
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        return f"compression method {info.compress_type} is not supported, only stored and deflate"
+    return _size_problem(info.file_size, info.compress_size, limits.MEMBER_INFLATED_BYTES)
+
+
+def _size_problem(inflated: int, packed: int, most: int) -> str | None:
+    if inflated > most:
+        return f"it inflates to {inflated} bytes, above the limit of {most}"
+    if inflated > max(limits.RATIO_APPLIES_ABOVE, packed * limits.RATIO):
+        return f"it inflates to {inflated} bytes, at a ratio above the limit of {limits.RATIO} to 1"
+    return None
+
+
+def _directory_problem(error: Exception) -> str:
+    if "not a zip file" in str(error):
+        return "truncated zip: its directory is missing, as after an incomplete download"
+    return f"damaged zip directory ({error})"

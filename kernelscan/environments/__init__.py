@@ -1,0 +1,1 @@
+"""Installed environments, read without running anything in them."""

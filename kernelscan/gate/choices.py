@@ -1,0 +1,71 @@
+"""The settings of a run: a project's file, what the caller gave, and this machine's GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+from kernelscan.devices import local
+from kernelscan.devices.device import Device
+from kernelscan.errors import UsageError
+from kernelscan.gate.config import Config, Values, to_settings
+from kernelscan.gate.settings import Settings
+from kernelscan.inventory.model import Image, ImageBytes, Library, ModuleGroup
+from kernelscan.predict.loading import decide
+from kernelscan.predict.verdict import Outcome
+
+TARGET_SETTINGS = ("require", "exact", "forbid_ptx", "baseline")
+
+
+class Choices:
+    """What the caller gave wins over the file's overrides, and those over the rest of it."""
+
+    def __init__(self, given: Values, config: Config | None = None) -> None:
+        self.given = given
+        self._config = config or Config()
+        # An override may be what supplies the list that `exact` refers to.
+        pending = {"exact": False} if self._config.overrides else {}
+        self.settings = to_settings(self._config.values | given | pending)
+
+    def for_wheel(self, source: str) -> Settings:
+        if not self._config.overrides:
+            return self.settings
+        return to_settings(self._config.for_wheel(source) | self.given)
+
+    def baselines_for(self, source: str) -> tuple[str, ...]:
+        return tuple((self._config.for_wheel(source) | self.given).get("baseline", ()))
+
+    def for_installation(self) -> Settings:
+        """Without the file's targets, which are for the project's own wheels."""
+        if any(self.given.get(name) for name in TARGET_SETTINGS):
+            raise UsageError("targets and baselines are for your own wheels, not for installations")
+        return replace(self.settings, require=None, exact=False, forbid_ptx=False)
+
+    def detected_gpus(self, settings: Settings, has_baseline: bool = False) -> Sequence[Device]:
+        """This machine's GPUs, if none was named.
+
+        A gate on targets or a baseline leaves them out, so that it gives the same on any machine.
+        """
+        is_gate = settings.required or settings.forbid_ptx or has_baseline
+        found = [] if settings.devices or is_gate else self._local_gpus
+        if settings.max_stall is not None and not (settings.devices or found):
+            raise UsageError("--max-stall needs a GPU; add --gpu")
+        return [d._replace(driver=settings.parsed_driver or d.driver) for d in found]
+
+    def may_break(self, images: tuple[Image, ...]) -> bool:
+        """Whether a module could be in a finding, so that only those are decompressed."""
+        devices = self.settings.devices or self._local_gpus
+        # An old driver can break a module through its library's toolkit, which is known last.
+        if self._config.overrides or any(device.driver.name for device in devices):
+            return True
+        group = ModuleGroup(images, (ImageBytes(0, 0, 0),) * len(images))
+        library = Library("", "binary", (group,))
+        return any(decide(group, library, device).outcome is Outcome.FAILS for device in devices)
+
+    @cached_property
+    def _local_gpus(self) -> list[Device]:
+        with suppress(local.NoLocalGpuError):
+            return local.detect()
+        return []

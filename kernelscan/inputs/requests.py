@@ -1,0 +1,114 @@
+"""What an argument means. Nothing is read here beyond a file's first bytes."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import IO
+
+from kernelscan.inputs import saved_report
+from kernelscan.wording import without_secrets
+
+_URL = re.compile(r"(https?|file)://", re.IGNORECASE)
+_NAME = r"[A-Za-z0-9][\w.-]*\s*(\[[\w\s,.-]*\])?\s*"
+_WITH_VERSION = re.compile(_NAME + r"(\(?\s*([=~!]=|[<>])|@\s*\w+(\+\w+)?://)")
+# A dot, or a version after a hyphen, marks a file's name.
+_BARE_NAME = re.compile(r"(?!.*-\d+(-|$))[A-Za-z0-9][\w-]*(\[[\w\s,.-]+\])?")
+# A folder that a build did not produce, or a misplaced subcommand, must not be judged by a
+# stranger's package of that name.
+_NEVER_PROJECTS = (
+    *("artifacts", "build", "dist", "out", "output", "target", "venv", "wheelhouse", "wheels"),
+    *("diff", "env", "find", "gpus", "scan"),
+)
+
+
+@dataclass(frozen=True)
+class LocalPath:
+    path: str
+
+
+@dataclass(frozen=True)
+class Stream:
+    file: IO[bytes]
+    name: str
+
+
+@dataclass(frozen=True)
+class SavedReport:
+    path: str
+
+
+@dataclass(frozen=True)
+class Url:
+    url: str
+
+
+@dataclass(frozen=True)
+class Project:
+    """A requirement, such as torch==2.11.0."""
+
+    requirement: str
+
+
+@dataclass(frozen=True)
+class Unusable:
+    argument: str
+    cause: str
+
+
+PackageRequest = LocalPath | Stream | SavedReport | Url | Project | Unusable
+
+
+@dataclass(frozen=True)
+class Environment:
+    # None for the active one.
+    path: str | None = None
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    """All that installing these wheels and requirements, and these files' contents, would bring."""
+
+    wanted: tuple[PackageRequest, ...] = ()
+    files: tuple[str, ...] = ()
+
+
+InstallationRequest = Environment | Dependencies
+
+
+def parse(arguments: Iterable[str], *, accept_reports: bool = False) -> list[PackageRequest]:
+    """Expands globs too, which Windows shells leave to the program."""
+    requests = []
+    for argument in arguments:
+        request = parse_one(argument, accept_reports=accept_reports)
+        is_pattern = isinstance(request, Unusable)
+        matches = glob.glob(os.path.expanduser(argument), recursive=True) if is_pattern else []
+        requests += [local(path, accept_reports) for path in sorted(matches)] or [request]
+    return list(dict.fromkeys(requests))
+
+
+def parse_one(argument: str, *, accept_reports: bool = False) -> PackageRequest:
+    if os.path.lexists(argument):
+        return local(argument, accept_reports)
+    return _remote(argument)
+
+
+def local(path: str, accept_reports: bool = False) -> PackageRequest:
+    return SavedReport(path) if accept_reports and saved_report.is_report(path) else LocalPath(path)
+
+
+def is_url(argument: str) -> bool:
+    return bool(_URL.match(argument))
+
+
+def _remote(argument: str) -> Url | Project | Unusable:
+    if is_url(argument):
+        return Url(argument)
+    is_requirement = _WITH_VERSION.match(argument) or _BARE_NAME.fullmatch(argument)
+    if is_requirement and argument.lower() not in _NEVER_PROJECTS:
+        return Project(argument)
+    cause = "no file matches this pattern" if "*" in argument else "no such file or folder"
+    return Unusable(without_secrets(argument), cause)

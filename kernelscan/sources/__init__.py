@@ -1,1 +1,0 @@
-"""Where bytes come from: wheels, files, folders and environments."""
