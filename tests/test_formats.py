@@ -237,3 +237,21 @@ def test_a_soname_and_a_link_without_the_usual_suffix():
     data = b.elf({".text": bytes(3_000_000)}, needed=["plugin", "libz.so.1"], soname="z.so.1")
     (binary,) = kernelscan.scan(b.wheel({"x.so": data})).binaries
     assert binary == ("x.so", "z.so.1", ("plugin", "libz.so.1"))
+
+
+@pytest.mark.parametrize("layout", ["EEEEEEF", "FEEEEEEF", "F" + "E" * 40, "EEEEEE"])
+def test_fatbins_without_entries_are_padding(layout):
+    parts = {"E": b.join_entries(), "F": b.fatbin("sm_80")}
+    package = kernelscan.scan(b.wheel({"x.so": b.library(*map(parts.get, layout))}))
+    assert sum(library.modules for library in package.libraries) == layout.count("F")
+
+
+def test_section_names_far_from_their_table_cost_no_second_reading():
+    data = b.library("sm_80", needed=["libc.so.6"])
+    names, table = data.index(b"\0.dynstr\0"), struct.unpack_from("<Q", data, 40)[0]
+    header = data[table:]
+    moved = data + bytes(1_000_000) + data[names:table] + bytes(1_000_000)
+    header = b.patched(header, len(header) - 64 + 24, "<Q", len(data) + 1_000_000)
+    moved, opened = b.patched(moved, 40, "<Q", len(moved)) + header, []
+    library = read_file(chunked(moved, 300_000, opened), identify(data), "x").library
+    assert (library.groups[0].registered, len(opened)) == (True, 1)

@@ -14,7 +14,7 @@ from kernelscan import limits
 from kernelscan.errors import ReadError
 from kernelscan.formats.host import Detector, Host, Links, Mapping, Region, SectionKind, c_string
 from kernelscan.formats.library_names import LibraryNames
-from kernelscan.formats.window import Window
+from kernelscan.formats.window import Buffer, Window, find
 
 _SECTION_KINDS = {
     ".nv_fatbin": SectionKind.FATBINS,
@@ -24,11 +24,13 @@ _SECTION_KINDS = {
 }
 _ELFCLASS_BITS = {1: 32, 2: 64}
 _SHN_XINDEX = 0xFFFF
-# Linkers put the section names just before the section table; patchelf can move them to the end.
+# Linkers put the section names just before the section table; tools can move them to the end.
 _NAMES_MARGIN = 256 * limits.KIB
 _NAMES_BYTES = 32 * limits.MIB
 _NAME_BYTES = 256
 _EARLY_TABLE = 4096
+_USUAL_NAMES_BYTES = 16 * limits.KIB
+_MOST_NAME_TABLES = 8
 _DYNAMIC_BYTES = 64 * limits.KIB
 
 
@@ -38,6 +40,23 @@ def _layouts(little_endian: bool, bits: int) -> Any:
     layouts.create_basic_structs()
     layouts.create_advanced_structs()
     return layouts
+
+
+class _SectionNames:
+    """Keeps the section names where patchelf left them, between the segments and far from all."""
+
+    def __init__(self, window: Window, loaded: tuple[Mapping, ...]) -> None:
+        self._window = window
+        self._loaded = loaded
+        self._kept = 0
+
+    def search(self, data: Buffer, begin: int, end: int, base: int) -> None:
+        is_loaded = any(m.offset <= base + begin and base + end <= m.end for m in self._loaded)
+        if is_loaded or self._kept == _MOST_NAME_TABLES:
+            return
+        if (hit := find(data, b"\0.shstrtab\0", begin, end)) >= 0:
+            self._kept += 1
+            self._window.keep(base + hit - _USUAL_NAMES_BYTES, base + hit + _USUAL_NAMES_BYTES)
 
 
 class Elf:
@@ -65,8 +84,11 @@ class Elf:
             (window.size - _NAMES_MARGIN, _NAMES_MARGIN),
         ):
             window.keep(max(begin, 0), max(begin + length, 0))
-        if header.e_phoff < _EARLY_TABLE and (dynamic := self._dynamic):
-            window.keep(dynamic.p_offset, dynamic.p_offset + min(dynamic.p_filesz, _DYNAMIC_BYTES))
+        if header.e_phoff < _EARLY_TABLE:
+            self.detectors += (_SectionNames(window, _mappings(self._segments)),)
+            if dynamic := self._dynamic:
+                length = min(dynamic.p_filesz, _DYNAMIC_BYTES)
+                window.keep(dynamic.p_offset, dynamic.p_offset + length)
 
     def host(self) -> Host:
         segments = self._segments

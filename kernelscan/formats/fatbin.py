@@ -17,6 +17,8 @@ from kernelscan.inventory.targets import LTO, PTX, SASS, TILE, UNKNOWN, Target
 # The magic number, version 1 and a header size of 16.
 SIGNATURE = b"\x50\xed\x55\xba\x01\x00\x10\x00"
 HEADER_BYTES = 16
+# A source file that was built for no target leaves this. cuBLAS 13.11 has some.
+WITHOUT_ENTRIES = SIGNATURE + bytes(8)
 # A signature, a size below 1 TiB, and the start of a plausible entry. One search passes over
 # any number of near misses.
 CANDIDATE = re.compile(re.escape(SIGNATURE) + rb".{5}\0{3}..\x01\x01...\0.{5}\0{3}", re.DOTALL)

@@ -30,6 +30,10 @@ class Mapping(NamedTuple):
     offset: int
     size: int
 
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
 
 class Links(NamedTuple):
     """What the loader reads: a library's own name, and those of the libraries that it needs."""

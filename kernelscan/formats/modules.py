@@ -93,7 +93,14 @@ class ModuleFinder:
         window.hold(offset, min(end, offset + _HELD_FATBIN))
         if len(self.modules) == limits.MODULES_PER_FILE:
             raise ReadError(f"more than the limit of {limits.MODULES_PER_FILE} modules")
-        self.modules.append(self._module(offset, end))
+        module = self._module(offset, end)
+        # Taken as its padding, which spares a stream a second reading of the gap.
+        step = fatbin.HEADER_BYTES
+        while end + step <= limit and window.read(end, step) == fatbin.WITHOUT_ENTRIES:
+            self._count_entry()
+            end += step
+            module = module._replace(size=end - offset)
+        self.modules.append(module)
         return end
 
     def _module(self, offset: int, end: int) -> Module:

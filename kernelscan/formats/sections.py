@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
+from kernelscan.formats.fatbin import WITHOUT_ENTRIES
 from kernelscan.formats.host import Host, Region, SectionKind
 from kernelscan.formats.modules import Module
 from kernelscan.formats.window import Window
@@ -63,8 +64,8 @@ def _check_tiling(window: Window, region: Region, modules: Sequence[Module], pad
         gap = offset - position
         if gap < 0:
             raise ReadError(f"damaged fatbin: it overruns the {region.kind.value} section")
-        may_be_padding = bool(modules) and (pads or gap < _LARGEST_ALIGNMENT)
-        if gap >= _SMALLEST_FATBIN and not (may_be_padding and _zeros(window, position, offset)):
+        most_zeros = gap if modules and pads else _LARGEST_ALIGNMENT if modules else 0
+        if gap >= _SMALLEST_FATBIN and not _is_padding(window, position, offset, most_zeros):
             raise ReadError(
                 f"damaged fatbin at offset {position}: {gap} bytes of the {region.kind.value} "
                 "section have no valid header, or sizes that point nowhere"
@@ -72,11 +73,14 @@ def _check_tiling(window: Window, region: Region, modules: Sequence[Module], pad
         position = offset + size
 
 
-def _zeros(window: Window, begin: int, end: int) -> bool:
-    return not any(
-        window.read(offset, min(limits.MIB, end - offset)).strip(b"\0")
-        for offset in range(begin, end, limits.MIB)
-    )
+def _is_padding(window: Window, begin: int, end: int, most_zeros: int) -> bool:
+    """Whether a range holds only zeros, and fatbins without entries."""
+    for offset in range(begin, end, limits.MIB):
+        rest = window.read(offset, min(limits.MIB, end - offset)).replace(WITHOUT_ENTRIES, b"")
+        most_zeros -= len(rest)
+        if most_zeros < 0 or rest.strip(b"\0"):
+            return False
+    return True
 
 
 def _guess_linked(
