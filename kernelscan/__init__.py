@@ -4,6 +4,7 @@ from kernelscan.api.functions import diff, fetch, find, resolve, scan, scan_all,
 from kernelscan.api.policy import Policy, assert_supports
 from kernelscan.api.results import Installation, Package, Report
 from kernelscan.errors import KernelscanError, ReadError, UsageError
+from kernelscan.gate.report import Suggestion
 from kernelscan.gate.settings import Ignore
 from kernelscan.predict.verdict import Finding, InstallationVerdict, Outcome, Verdict
 from kernelscan.version import __version__
@@ -19,6 +20,7 @@ __all__ = [
     "Policy",
     "ReadError",
     "Report",
+    "Suggestion",
     "UsageError",
     "Verdict",
     "__version__",

@@ -27,6 +27,14 @@ class ReadError(KernelscanError):
         return ": ".join(part for part in (self.source, self.member, self.cause) if part)
 
 
+class NoReleaseError(ReadError):
+    """The indexes answered, and have no wheel that fits."""
+
+
+class UnresolvableError(ReadError):
+    """The requirements contradict each other."""
+
+
 @contextmanager
 def reading(source: str = "", member: str = "") -> Iterator[None]:
     """Say where a failure happened; the parsers know the cause but not the file."""
@@ -34,7 +42,7 @@ def reading(source: str = "", member: str = "") -> Iterator[None]:
         yield
     except ReadError as error:
         inner = "/".join(part for part in (member, error.member) if part)
-        raise ReadError(error.cause, error.source or source, inner) from None
+        raise type(error)(error.cause, error.source or source, inner) from None
     except OSError as error:
         raise ReadError(error.strerror or str(error), source, member) from None
     except MemoryError:

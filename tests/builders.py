@@ -178,6 +178,7 @@ def wheel(files, name="demo", version="1.0", requires=(), method=zipfile.ZIP_DEF
     info = {
         f"{name}-{version}.dist-info/METADATA": metadata(name, version, requires),
         f"{name}-{version}.dist-info/WHEEL": "Wheel-Version: 1.0\n",
+        f"{name}-{version}.dist-info/RECORD": "",
     }
     return zipped(files | info, method)
 

@@ -4,8 +4,10 @@ import base64
 import hashlib
 import re
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from tests import builders
 
@@ -25,6 +27,7 @@ class IndexServer(ThreadingHTTPServer):
         self.url = f"{self.root}/simple"
         self.files, self.links, self.requests = {}, {}, []
         self.bytes_sent = 0
+        self.sent_of = Counter()
         self.ranges = True
         self.credentials = self.redirect_to = self.drop_after = self.hang = None
         self.failures = 0
@@ -59,7 +62,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         # A proxy is asked for the whole URL.
-        path = re.sub(r"^http://[^/]*|\?.*", "", self.path)
+        path = unquote(re.sub(r"^http://[^/]*|\?.*", "", self.path))
         authorization = self.headers["Authorization"]
         server.requests.append(Request(path, authorization))
         area, _, name = path.strip("/").partition("/")
@@ -103,4 +106,5 @@ class Handler(BaseHTTPRequestHandler):
             body, self.close_connection = body[: limits.pop(0)], True
         if self.command == "GET":
             self.server.bytes_sent += len(body)
+            self.server.sent_of[self.path.rpartition("/")[2]] += len(body)
             self.wfile.write(body)

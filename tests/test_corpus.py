@@ -1,7 +1,10 @@
 """Public wheels. The verdicts are model-labelled from the reports that each row cites."""
 
 import json
+import os
+import shlex
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -72,3 +75,25 @@ def test_torch_2_11_does_not_hold_what_its_union_lists():
     assert at_fault("8.0;8.6;9.0;10.0;12.0") == []
     assert at_fault("7.5") == ["libtorch_cuda_linalg.so"]
     assert "libtorch_cuda.so" in at_fault("10.3")
+
+
+@pytest.mark.parametrize("row", corpus.rows(corpus.DATA / "field.csv"), ids=lambda row: row["args"])
+def test_what_users_saw(cli, row, monkeypatch):
+    monkeypatch.setenv("KERNELSCAN_CACHE_DIR", str(corpus.CACHE / "inventories"))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    result = cli(*shlex.split(row["args"]), "--also=json=report.json")
+    document = json.loads(Path("report.json").read_text())
+    if document["errors"]:
+        assert "unread" in row["outcome"]
+        assert (result.exit_code, "packed" in result.stderr) == (2, True)
+        return
+    (first,) = document.get("overall") or document["packages"][0]["verdicts"]
+    assert row["outcome"] == "exit 0" or first["outcome"] in row["outcome"].split("|")
+    assert result.exit_code == (first["outcome"] in ("partial", "fails"))
+    assert not row["rule"] or f'"rule": "{row["rule"]}"' in json.dumps(document)
+    assert not row["at_fault"] or first["at_fault"][0].split()[0] == row["at_fault"]
+    assert len(result.stdout.splitlines()) <= 40
+    if first["outcome"] == "recompile":
+        low, high = first["typical_stall_seconds"]
+        assert low < 31
+        assert 21 < high < 120

@@ -126,6 +126,8 @@ def test_a_cpu_only_build_beside_its_companions(report, version, companion, opti
 def test_a_cpu_only_build_is_given_away_by_a_missing_link(report):
     install("torch", {"torch/torch_cpu.dll": b.pe({})})
     assert rules(report("env", "venv")) == []
+    install("other", {"other/x.pyd": b.dll("sm_80", needed=["kernel32.dll"])})
+    assert rules(report("env", "venv")) == []
     install("ext", {"ext/x.pyd": b.dll("sm_80", needed=["torch_cpu.dll", "torch_cuda.dll"])})
     assert rules(report("env", "venv")) == ["cpu-only-build"]
 
@@ -161,7 +163,7 @@ def test_the_matrix_is_the_same_in_text_and_json(report, cli, machine, has_orin)
     b.install(SITE, "old", {"old/x.so": OLD}, tag=f"cp312-cp312-manylinux_2_28_{machine}")
     rows = {row["compute_capability"]: row for row in report("env", "venv")["matrix"]}
     assert (rows["8.0"]["outcome"], rows["12.0"]["at_fault"]) == ("native", ["old 1.0"])
-    assert ("8.7" in rows, "Orin" in cli("env", "venv").stdout) == (has_orin, has_orin)
+    assert ("8.7" in rows, "Jetson" in cli("env", "venv").stdout) == (has_orin, has_orin)
 
 
 def test_an_egg_info_names_its_files_and_requirements(report):
@@ -172,3 +174,14 @@ def test_an_egg_info_names_its_files_and_requirements(report):
     write(f"{info}/requires.txt", "fine>=1\n")
     (legacy,) = [p for p in report("env", "venv")["packages"] if p["name"] == "legacy"]
     assert (len(legacy["libraries"]), legacy["requires"]) == (1, ["fine>=1"])
+
+
+def test_a_build_that_is_not_loaded_mixes_nothing(report):
+    install("runtime", {"libcudart.so.12": b.elf({})})
+    install("sparse", {"libsparse.so.12": b.library("sm_80")})
+    files = {
+        f"bnb/lib_cuda{v}.so": b.library(b.fatbin("sm_80", toolkit=v), needed=["libsparse.so.12"])
+        for v in (124, 130)
+    }
+    install("bnb", files)
+    assert rules(report("env", "venv")) == []

@@ -1,3 +1,5 @@
+import json
+import os
 import shutil
 from itertools import pairwise
 from pathlib import Path
@@ -25,6 +27,7 @@ def findings(document, level="error"):
         ('TORCH_CUDA_ARCH_LIST="8.6 9.0a"', "sm_86 sm_90a"),
         ("Ampere;Hopper", "sm_80 sm_86 sm_90 compute_86 compute_90"),
         ("Ampere+Tegra", "sm_87"),
+        ("Ampere+Tegra+PTX", "sm_87 compute_87"),
         ("80-real;90-virtual;120", "sm_80 sm_120 compute_90 compute_120"),
         ("-DCMAKE_CUDA_ARCHITECTURES=100f-real", "sm_100f"),
         ("sm_90,compute_90", "sm_90 compute_90"),
@@ -394,3 +397,35 @@ def test_strict_ends_every_exemption_from_required_targets(files):
         kernelscan.Policy(require="8.0", strict=s).check(b.wheel(files)) for s in (False, True)
     ]
     assert list(map(bool, results)) == [True, False]
+
+
+def test_of_several_baselines_the_one_for_the_same_python_is_taken(report, make_wheel):
+    builds = {"cp311": "sm_80", "cp312": "sm_80 sm_90", "cp313": "sm_80"}
+    os.mkdir("old")
+    for python, targets in builds.items():
+        path = make_wheel({"x.so": b.library(targets)}, tag=f"{python}-{python}-linux_x86_64")
+        path.rename(f"old/{path.name}")
+    for python, exit_code in (("cp311", 0), ("cp312", 1)):
+        new = make_wheel({"x.so": b.library("sm_80")}, tag=f"{python}-{python}-linux_x86_64")
+        report(new, "--baseline=old", exit_code=exit_code)
+
+
+@pytest.mark.parametrize(("targets", "severity"), [("sm_90a", "note"), ("sm_90", "warning")])
+def test_an_exemption_without_a_suffix_may_be_an_oversight(targets, severity):
+    package = b.wheel({"x.so": b.library("sm_80 sm_90", targets)})
+    (finding,) = kernelscan.Policy(require="8.0").check(package).findings
+    assert finding.severity == severity
+
+
+def test_a_library_that_was_already_broken_is_no_regression(report, make_wheel):
+    files = {"a.so": b.library("sm_75 sm_80"), "b.so": b.library("sm_80 sm_90")}
+    report("diff", make_wheel(files, version="1"), make_wheel(files, version="2"))
+
+
+def test_a_report_without_links_is_compared_without_them(report, make_wheel, cli):
+    files = {"core.so": b.library("sm_80"), "side.so": b.library("sm_75 sm_80", needed=["core.so"])}
+    saved = json.loads(cli(make_wheel(files), "--format=json").stdout)
+    for key in ("binaries", "reader_version"):
+        del saved["packages"][0][key]
+    Path("old.json").write_text(json.dumps(saved))
+    report(make_wheel(files), "--baseline=old.json")

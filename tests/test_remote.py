@@ -358,3 +358,27 @@ def test_a_dependency_on_a_source_folder_is_never_built(stack, cli, make_wheel, 
     result = cli(make_wheel(NEW, tag="py3-none-any", requires=needs), "--with-deps", "--gpu=5090")
     assert not Path("built").exists()
     assert (result.exit_code, "tool was not judged" in result.stdout) == (0, True), result.output
+
+
+def test_a_lock_names_what_was_left_out(stack, report, cli):
+    url = f"{stack.root}/files/winonly-1.0-py3-none-any.whl"
+    digest = hashlib.sha256(stack.files["winonly-1.0-py3-none-any.whl"]).hexdigest()
+    Path("pylock.toml").write_text(
+        'lock-version = "1.0"\ncreated-by = "test"\nextras = ["gpu"]\n'
+        'dependency-groups = ["bench"]\n[[packages]]\nname = "winonly"\nversion = "1.0"\n'
+        "marker = \"'gpu' in extras or 'bench' in dependency_groups\"\n"
+        f'wheels = [{{ url = "{url}", hashes = {{ sha256 = "{digest}" }} }}]\n'
+    )
+    Path("uv.lock").write_text(
+        'version = 1\n[[package]]\nname = "app"\nsource = { virtual = "." }\n'
+        'optional-dependencies = { gpu = [{ name = "winonly" }] }\n'
+        'dev-dependencies = { bench = [{ name = "winonly" }] }\n'
+        f'[[package]]\nname = "winonly"\nversion = "1.0"\nsource = {{ registry = "{stack.url}" }}\n'
+        f'wheels = [{{ url = "{url}" }}]\n'
+    )
+    for lock in ("pylock.toml", "uv.lock"):
+        assert "--extra gpu, --group bench" in cli("-r", lock).stderr
+        for flag, other in (("--extra=GPU", "--group bench"), ("--group=bench", "--extra gpu")):
+            document = report("-r", lock, flag, "--gpu=5090", exit_code=1)
+            assert document["findings"][0]["message"].endswith(f"left out: {other}.")
+        assert "did you mean gpu" in cli("-r", lock, "--extra=gpus").stderr

@@ -21,12 +21,103 @@ def test_a_side_library_that_starts_later_is_partial():
     assert summary(package.check("T4")) == ("partial", [("no-kernel-image", "error", "side.so")])
 
 
-def test_a_side_library_that_starts_earlier_does_not_save_the_package():
-    package = scan({"main.so": b.library(GENERAL, GENERAL), "side.so": b.library("sm_60 sm_70")})
-    assert summary(package.check("GTX 1050")) == (
-        "fails",
-        [("no-kernel-image", "error", "main.so")],
+@pytest.mark.parametrize("linker", ["side.so", "_C.so"])
+def test_a_side_library_does_not_save_a_package_whose_core_cannot_run(linker):
+    files = {"main.so": b.library(GENERAL), "side.so": b.library(*["sm_60 sm_70"] * 9)}
+    assert scan(files).check("GTX 1050").outcome == "partial"
+    files[linker] = b.library(*["sm_60 sm_70"] * (linker == "side.so"), needed=["main.so"])
+    expected = "fails", [("no-kernel-image", "error", "main.so")]
+    assert summary(scan(files).check("GTX 1050")) == expected
+
+
+def test_a_large_extension_that_cannot_run_is_a_feature():
+    attention = b.library(*[b.fatbin("sm_80 sm_90", ballast=100_000)] * 9)
+    verdict = scan({"_C.so": b.library(GENERAL), "_attention.so": attention}).check("T4")
+    assert (verdict.outcome, verdict.summary) == ("partial", "_attention.so starts at sm_80")
+
+
+def test_a_library_that_only_the_core_links_to_is_a_feature():
+    files = {
+        "_C.so": b.elf({}, needed=["libcore.so"]),
+        "libcore.so": b.library(GENERAL, needed=["libextra.so"]),
+        "libextra.so": b.library("sm_80 sm_90"),
+    }
+    assert scan(files).check("T4").outcome == "partial"
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"data/k.ptx": b.ptx(75)},
+        {"tests/libt.so": b.library(GENERAL)},
+        {"bin/kernel_tests": b.library(GENERAL)},
+        {"bin/ptxas": b.ptxas("12.8")},
+        {"libcupti.so.12": b.library(GENERAL)},
+    ],
+    ids=lambda files: next(iter(files)),
+)
+@pytest.mark.parametrize("targets", ["sm_86", "sm_80 sm_90"])
+def test_data_tests_and_compilers_are_never_the_part_that_runs(other, targets):
+    assert scan({"_C.so": b.library(targets), **other}).check("T4").outcome == "fails"
+
+
+def test_a_test_that_cannot_run_is_a_note():
+    package = scan({"_C.so": b.library(GENERAL), "test/libt.so": b.library("sm_80 sm_90")})
+    assert summary(package.check("T4")) == (
+        "native",
+        [("specialized-code", "note", "test/libt.so")],
     )
+
+
+def launcher(kernel, variant):
+    return [f"_ZN7cutlass6KernelINS_4gemm{len(kernel)}{kernel}INS_4arch4Sm{variant}EEEEEv"]
+
+
+@pytest.mark.parametrize(
+    ("targets", "kernel", "outcome"),
+    [("sm_80", "EllGemm", "native"), ("sm_80", "Conv", "jit"), ("sm_80 sm_90", "EllGemm", "jit")],
+)
+def test_ptx_is_no_stall_if_a_sibling_for_this_gpu_has_its_kernels(targets, kernel, outcome):
+    fallback = b.fatbin("sm_60 sm_90 compute_60", kernels=launcher("EllGemm", 50), isa=(8, 8))
+    sibling = b.fatbin(targets, kernels=launcher(kernel, 80))
+    package = scan({"x.so": b.library(GENERAL, fallback, sibling)})
+    assert package.check("A100").outcome == outcome
+    assert bool(package.check("A100", "560")) == (outcome == "native")
+    assert package.check("A100", strict=True).outcome == "jit"
+
+
+def test_siblings_may_name_their_architecture():
+    modules = [b.fatbin("sm_70 sm_80", kernels=["gemm_sm70", "_ZN3cub11EmptyKernelIvEEvv"])]
+    modules += [b.fatbin("sm_90 sm_100", kernels=["gemm_sm90"])]
+    verdict = scan({"x.so": b.library(*modules)}).check("H100")
+    assert (verdict.outcome, "Sibling modules" in verdict.findings[0].message) == ("native", True)
+
+
+@pytest.mark.parametrize(
+    ("modules", "outcome"),
+    [
+        ([("sm_75 sm_90", "b"), ("sm_90a", "c")], "partial"),
+        ([("sm_86", "b")], "partial"),
+        ([("sm_86", "ampere_gemm")], "native"),
+        ([("sm_86", "b"), ("sm_75", "c")], "native"),
+        ([("sm_80 sm_90", "b"), ("sm_90a", "c")], "native"),
+    ],
+)
+def test_a_kernel_without_a_home_among_its_neighbours(modules, outcome):
+    others = (b.fatbin(targets, kernels=[name]) for targets, name in modules)
+    library = b.library(*["sm_75 sm_90 sm_120"] * 2, *others)
+    assert scan({"x.so": library}).check("RTX 5090").outcome == outcome
+
+
+def test_data_with_lto_is_input_for_a_linker():
+    data = b.fatbin("sm_52 compute_52 lto_80", kernels=["op"])
+    package = scan({"x.so": b.elf({".nv_fatbin": b.fatbin(GENERAL), ".rodata": data})})
+    assert summary(package.check("H100")) == ("native", [("link-time-code", "note", "x.so")])
+
+
+def test_lto_files_do_not_stand_in_for_a_library():
+    files = {"device.fatbin": b.fatbin("lto_75"), "libnvshmem_host.so.3": b.library(GENERAL)}
+    assert scan(files).check("P100").outcome == "fails"
 
 
 @pytest.mark.parametrize("stray", ["sm_35 sm_50 sm_60", "sm_35"])
@@ -181,12 +272,20 @@ def test_compilers_are_recognised_under_any_name():
     ]
 
 
-def test_an_old_compiler_beside_much_precompiled_code_is_partial():
-    files = {
-        "libnvrtc.so.11": b.nvrtc("11.7"),
-        "x.so": b.library(b.fatbin("sm_80", ballast=200_000)),
-    }
-    assert scan(files).check("RTX 4090").outcome == "partial"
+@pytest.mark.parametrize(
+    ("gpu", "outcome", "severity"),
+    [("RTX 4090", "native", "warning"), ("H100", "partial", "error")],
+)
+def test_an_nvrtc_that_lacks_the_gpu(gpu, outcome, severity):
+    package = scan({"libnvrtc.so.11": b.nvrtc("11.7"), "x.so": b.library("sm_80 sm_90")})
+    expected = outcome, [("compiler-too-old", severity, "libnvrtc.so.11")]
+    assert summary(package.check(gpu)) == expected
+    assert package.check(gpu, strict=True).outcome == "partial"
+
+
+def test_an_nvrtc_newer_than_the_driver_is_a_note():
+    verdict = scan({"libnvrtc.so.12": b.nvrtc("12.8")}).check("H100", "550")
+    assert summary(verdict) == ("native", [("ptx-too-new", "note", "libnvrtc.so.12")])
 
 
 def test_an_nvrtc_that_is_not_shipped_is_not_judged():
@@ -213,11 +312,6 @@ def test_a_name_that_explodes_when_demangled_is_shortened_instead():
     assert finding.kernels == ("bomb",)
 
 
-def test_a_catalogue_supports_a_gpu_that_its_common_code_leaves_out():
-    library = b.library("sm_80 sm_90", *["sm_75"] * 3, *["sm_90a"] * 4)
-    assert scan({"x.so": library}).check("T4").outcome == "native"
-
-
 def test_a_minority_of_the_common_code_does_not_carry_a_library():
     library = b.library("sm_70 sm_90", *["sm_80 sm_90"] * 6, "sm_90a")
     assert scan({"x.so": library}).check("V100").outcome == "fails"
@@ -237,3 +331,38 @@ def test_an_nvrtc_inside_a_library_with_kernels_only_warns():
     files = {"libjit.so": b.nvrtc("12.4"), "x.so": b.library("sm_90 sm_120")}
     expected = "native", [("compiler-too-old", "warning", "libjit.so")]
     assert summary(scan(files).check("RTX 5090")) == expected
+
+
+def typical(*modules, **options):
+    built = (b.fatbin("sm_100", ballast=size, packing="zstd", **options) for size in modules)
+    verdict = scan({"x.so": b.library(*built)}).check("B300")
+    return [
+        round(t / s, 2)
+        for t, s in zip(verdict.typical_stall_seconds, verdict.stall_seconds, strict=True)
+    ]
+
+
+def test_a_typical_job_loads_a_part_of_a_library():
+    assert typical(*[1_000_000] * 100) == [0.08, 0.24]
+    assert typical(*[20_000] * 1000) == [0.01, 0.03]
+    assert typical(1_000_000) == [1, 1]
+    assert typical(*[1_000_000] * 100, toolkit=116) == [1, 1]
+
+
+def test_one_generation_with_two_targets_can_be_optional():
+    package = scan({"main.so": b.library(GENERAL), "side.so": b.library("sm_80 sm_86")})
+    assert package.check("T4").outcome == "native"
+
+
+def test_loose_files_are_named_by_their_common_folder():
+    package = scan({"k/a/1.cubin": b.cubin(80), "k/b/2.cubin": b.cubin(90)})
+    assert package.check("T4").findings[0].library == "k/*"
+
+
+@pytest.mark.parametrize(
+    ("mangled", "shown"),
+    [("_ZN12_GLOBAL__N_15scaleEPf", "scale"), ("_ZN2at6reduceEPFviEi", "at::reduce")],
+)
+def test_kernel_names_lose_their_parameters(mangled, shown):
+    (finding,) = kernelscan.scan(b.fatbin("sm_80", kernels=[mangled])).check("T4").findings
+    assert finding.kernels == (shown,)

@@ -120,3 +120,21 @@ def test_another_image_never_breaks_a_module_on_a_current_driver(names, extra, a
 @given(target_lists, archs)
 def test_exact_sass_is_always_native(names, arch):
     assert check(" ".join([*names, f"sm_{arch}"]), arch, toolkit=110).outcome == "native"
+
+
+def test_without_a_driver_an_orin_has_jetpack_6():
+    assert check("sm_80", "Jetson Orin").outcome == "fails"
+    verdict = check("sm_80 compute_80", "Jetson Orin", isa=(8, 5))
+    assert (verdict.outcome, verdict.findings[-1].rule) == ("jit", "assumed-driver")
+    assert check("sm_80", "Jetson Orin", "595").outcome == "native"
+
+
+def test_sass_whose_kernels_were_compiled_out_loads():
+    data = b.join_entries(b.entry("sm_80"), b.entry("sm_75", kernels=[]))
+    assert kernelscan.scan(data).check("T4").outcome == "native"
+
+
+def test_a_driver_that_lacks_the_gpu_stands_for_a_failure():
+    package = kernelscan.scan(b.fatbin("sm_120"))
+    policies = (kernelscan.Policy(gpus="5090", driver="550", fail_on=f) for f in ("fails", "never"))
+    assert [policy.check(package).passed for policy in policies] == [False, True]

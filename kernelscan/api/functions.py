@@ -27,13 +27,16 @@ def scan_all(source: Source, *, all_kernels: bool = False) -> list[Package]:
     return [as_package(package, all_kernels) for package in found.packages]
 
 
-def scan_environment(path: Path | None = None, *, all_kernels: bool = False) -> Installation:
+def scan_environment(
+    path: Path | None = None, *, name: str | None = None, all_kernels: bool = False
+) -> Installation:
     """Read a venv, a conda prefix, site-packages or an application's folder, or the active one.
 
-    Raises ReadError if any file of it cannot be read.
+    `name` is that of a conda environment. Raises ReadError if any file of it cannot be read.
     """
-    request = requests.Environment(None if path is None else sources.path_text(path, "path"))
-    return Installation._of(sources.reader(all_kernels).installation(request), all_kernels)
+    folder = None if path is None else sources.path_text(path, "path")
+    request = requests.Environment(folder, expect(name, str | None, "name", "a string"))
+    return Installation._read(sources.reader(all_kernels), request)
 
 
 def fetch(
@@ -57,6 +60,8 @@ def fetch(
 def resolve(
     requirements: Path | Iterable[Path],
     *,
+    extras: str | Sequence[str] = (),
+    groups: str | Sequence[str] = (),
     platform: str | None = None,
     python_version: str | None = None,
     index_url: str | None = None,
@@ -71,8 +76,8 @@ def resolve(
     files = [text for text in texts if os.path.isfile(text) and not text.lower().endswith(".whl")]
     wanted = requests.parse(text for text in texts if text not in files)
     index = _index(platform, python_version, index_url, extra_index_urls, cache)
-    request = requests.Dependencies(tuple(wanted), tuple(files))
-    return Installation._of(sources.reader(all_kernels, index).installation(request), all_kernels)
+    request = requests.Dependencies(tuple(wanted), tuple(files), _names(extras), _names(groups))
+    return Installation._read(sources.reader(all_kernels, index), request)
 
 
 def find(
@@ -83,6 +88,7 @@ def find(
     fail_on: str = "partial",
     max_stall: float | None = None,
     strict: bool = False,
+    with_deps: bool = False,
     limit: int = 10,
     platform: str | None = None,
     python_version: str | None = None,
@@ -104,7 +110,7 @@ def find(
         | {"fail_on": fail_on, "max_stall": max_stall}
     )
     index = _index(platform, python_version, index_url, extra_index_urls, cache)
-    run = jobs.search(sources.reader(index=index), choices, requirement, limit)
+    run = jobs.search(sources.reader(index=index), choices, requirement, limit, with_deps)
     if run.errors:
         raise run.errors[0]
     return None if run.exit_code else as_package(run.reports[-1].package, False)
@@ -123,6 +129,10 @@ def diff(
     choices = Choices({"gpus": gpus, "driver": driver, "strict": strict, "ignore": ignore})
     before, after = (sources.read_local(build, accept_reports=True) for build in (old, new))
     return Report(jobs.compare(before, after, choices))
+
+
+def _names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return tuple(expect(n, str, "an extra or a group", "a string") for n in one_or_many(names))
 
 
 def _only(found: Found, all_kernels: bool) -> Package:

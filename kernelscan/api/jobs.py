@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kernelscan.errors import ReadError, UsageError
+from kernelscan.errors import UsageError
 from kernelscan.gate.check import check, finish_run
 from kernelscan.gate.choices import Choices
 from kernelscan.gate.installation import check_installation
-from kernelscan.gate.report import Attempt, Run, Search
+from kernelscan.gate.report import Run
 from kernelscan.gate.settings import NEVER, Settings
 from kernelscan.inputs import requests
-from kernelscan.inputs.reader import Found, IndexOptions, Reader
+from kernelscan.inputs.reader import Found, Reader
 from kernelscan.inventory.model import Inventory
 from kernelscan.predict.verdict import Finding, Rule
-from kernelscan.wording import command_line, listed
 
 
 def check_packages(
@@ -49,12 +47,22 @@ def check_packages(
     return finish_run(reports, errors, findings)
 
 
-def check_installed(reader: Reader, choices: Choices, wanted: requests.InstallationRequest) -> Run:
+def check_installed(
+    reader: Reader, choices: Choices, wanted: requests.InstallationRequest, *, suggest: bool = False
+) -> Run:
     settings = choices.for_installation()
     detected = choices.detected_gpus(settings)
+    if suggest and not (settings.devices or detected):
+        raise UsageError("--suggest needs a GPU, and this machine has none; add --gpu")
     installation = reader.installation(wanted)
     all_kernels = reader.options.all_kernels
-    return check_installation(installation, settings, detected=detected, all_kernels=all_kernels)
+    run = check_installation(installation, settings, detected=detected, all_kernels=all_kernels)
+    if not suggest:
+        return run
+    from kernelscan.search import suggest as fixes
+
+    devices = settings.devices or detected
+    return replace(run, suggestion=fixes.suggest(reader, installation, settings, devices))
 
 
 def compare_inputs(
@@ -81,33 +89,14 @@ def compare(old: Found, new: Found, choices: Choices) -> Run:
     return Run(tuple(reports), (*old.errors, *new.errors))
 
 
-def search(reader: Reader, choices: Choices, requirement: str, limit: int) -> Run:
+def search(
+    reader: Reader, choices: Choices, requirement: str, limit: int, with_deps: bool = False
+) -> Run:
+    from kernelscan.search.releases import newest_working
+
     settings = choices.settings
     if not settings.devices:
         if not choices.detected_gpus(settings):
             raise UsageError("find needs a GPU, and this machine has none; add --gpu")
         settings = replace(settings, gpus=["local"])
-    attempts: list[Attempt] = []
-    errors: list[ReadError] = []
-    command = None
-    releases = reader.client.releases(requirement)
-    for release in releases[:limit]:
-        found, unreadable = Found.of(reader.client.read_release(release))
-        errors += unreadable
-        all_kernels = reader.options.all_kernels
-        report = check(found[0], settings, all_kernels=all_kernels) if found else None
-        attempts.append(Attempt(str(release.version), report, listed(e.cause for e in unreadable)))
-        if report and report.passed:
-            command = _pip_command(reader.index, requirement, str(release.version))
-            break
-    result = Search(requirement, tuple(attempts), command, len(releases) - len(attempts))
-    reports = tuple(attempt.report for attempt in attempts if attempt.report is not None)
-    return Run(reports, tuple(errors), search=result)
-
-
-def _pip_command(index: IndexOptions, requirement: str, version: str) -> str:
-    name = re.split(r"[=~!<>(;@]", requirement)[0].replace(" ", "")
-    words = ["pip", "install", f"{name}=={version}"]
-    words += ["--index-url", index.index_url] if index.index_url else []
-    words += [word for url in index.extra_index_urls for word in ("--extra-index-url", url)]
-    return command_line(words)
+    return newest_working(reader, settings, requirement, limit, with_deps)

@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import TypeVar
 
-from kernelscan.arguments import DriverName, GpuName, expect, gpu_text
+from kernelscan.arguments import DriverName, GpuName, GpuNames, expect, gpu_text
 from kernelscan.devices.device import Device
 from kernelscan.errors import UsageError
-from kernelscan.gate.report import Run
+from kernelscan.gate.report import Run, Suggestion
 from kernelscan.gate.settings import Settings
+from kernelscan.inputs.reader import Reader
+from kernelscan.inputs.requests import InstallationRequest
 from kernelscan.inventory.installation import InstalledSet
 from kernelscan.inventory.model import Inventory
 from kernelscan.predict.installation import InstallationJudge
@@ -55,13 +57,16 @@ class Installation:
         for package in given:
             expect(package, Package, "each of packages", "a Package")
         self._facts = InstalledSet(name or listed((p.title for p in given), 3), given)
+        self._reader = Reader()
 
     @classmethod
-    def _of(cls, facts: InstalledSet, all_kernels: bool) -> Installation:
+    def _read(cls, reader: Reader, request: InstallationRequest) -> Installation:
+        facts, all_kernels = reader.installation(request), reader.options.all_kernels
         if facts.errors:
             raise facts.errors[0]
         installation = cls([as_package(package, all_kernels) for package in facts.packages])
         installation._facts = facts.with_packages(installation.packages)
+        installation._reader = reader
         return installation
 
     @property
@@ -82,6 +87,22 @@ class Installation:
         """Judge it on a GPU, as `Package.check` does. The verdict also has `at_fault`."""
         judge = InstallationJudge(self._facts, strict=strict, all_kernels=self._all_kernels)
         return _worst(map(judge.verdict, _devices(gpu, driver)))
+
+    def suggest(
+        self,
+        gpus: GpuNames,
+        *,
+        driver: DriverName | None = None,
+        fail_on: str = "partial",
+        max_stall: float | None = None,
+    ) -> Suggestion:
+        """Look on the package index for the smallest change that makes it pass on the GPUs."""
+        from kernelscan.search.suggest import suggest
+
+        settings = Settings(gpus=gpus, driver=driver, fail_on=fail_on, max_stall=max_stall)
+        if not settings.devices:
+            raise UsageError("suggest needs at least one GPU")
+        return suggest(self._reader, self._facts, settings, settings.devices)
 
     def __repr__(self) -> str:
         return f"<Installation {self.name!r}: {counted(len(self.packages), 'package')}>"
@@ -138,7 +159,7 @@ class Report:
     def __str__(self) -> str:
         lines = [f"{self._subject} {'passed' if self else 'failed'}"]
         heading = None
-        for package, ruling in self._run.every_ruling:
+        for package, ruling in self._run.shown_rulings:
             if not ruling.fails:
                 continue
             verdict = ruling.verdict

@@ -30,6 +30,9 @@ from kernelscan.render import tables, text
     metavar="FILE",
     help="Judge what a requirements.txt, pylock.toml or uv.lock installs.",
 )
+@click.option("--extra", "extras", multiple=True, metavar="NAME", help="Add a lock file's extra.")
+@click.option("--group", "groups", multiple=True, metavar="NAME", help="Add a lock file's group.")
+@options.suggest
 @options.remote
 @options.config
 @options.output
@@ -39,24 +42,33 @@ def scan(inputs: tuple[str, ...], files: tuple[str, ...], with_deps: bool, **fla
         raise UsageError("nothing to scan; name a wheel, or see 'kernelscan --help'")
     wanted, invocation = requests.parse(inputs), Invocation(flags, finds_config=True)
     if with_deps or files:
-        invocation.run(jobs.check_installed, requests.Dependencies(tuple(wanted), files))
+        request = requests.Dependencies(tuple(wanted), files, flags["extras"], flags["groups"])
+        invocation.run(jobs.check_installed, request, suggest=flags["suggest"])
+    elif flags["suggest"] or flags["extras"] or flags["groups"]:
+        raise UsageError(
+            "--suggest, --extra and --group are for installations; add --with-deps or -r"
+        )
     else:
         invocation.run(jobs.check_packages, wanted)
 
 
 @click.command()
 @click.argument("path", required=False)
+@click.option("-n", "--name", metavar="NAME", help="The conda environment of this name.")
 @options.device
 @options.outcome
+@options.suggest
+@options.indexes
 @options.config_file
 @options.output
-def env(path: str | None, **flags: Any) -> None:
+def env(path: str | None, name: str | None, **flags: Any) -> None:
     """Find the packages at fault in an installed environment.
 
     PATH is a venv, a conda prefix, a site-packages folder, a Python executable or an
     application's folder. The default is the active environment.
     """
-    Invocation(flags).run(jobs.check_installed, requests.Environment(path))
+    request = requests.Environment(path, name)
+    Invocation(flags).run(jobs.check_installed, request, suggest=flags["suggest"])
 
 
 @click.command()
@@ -86,11 +98,12 @@ def diff(old: str, new: str, **flags: Any) -> None:
     show_default=True,
     help="The most releases to try.",
 )
+@click.option("--with-deps", is_flag=True, help="Judge each release with its dependencies.")
 @options.remote
 @options.output
-def find(requirement: str, limit: int, **flags: Any) -> None:
+def find(requirement: str, limit: int, with_deps: bool, **flags: Any) -> None:
     """Find the newest release that works on a GPU."""
-    Invocation(flags).run(jobs.search, requirement, limit)
+    Invocation(flags).run(jobs.search, requirement, limit, with_deps)
 
 
 @click.command()

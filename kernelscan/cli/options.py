@@ -76,12 +76,16 @@ config = _together(
     config_file,
     click.option("--no-config", is_flag=True, help="Do not look for a pyproject.toml."),
 )
-remote = _together(
-    click.option("--platform", metavar="TAG", help="Choose wheels for this, such as win_amd64."),
-    click.option("--python-version", metavar="X.Y", help="Choose wheels for this Python."),
+suggest = click.option("--suggest", is_flag=True, help="Print a command that makes it work.")
+indexes = _together(
     click.option("-i", "--index-url", metavar="URL", help="Default: as pip is set up."),
     click.option("--extra-index-url", multiple=True, metavar="URL", help="Search here too."),
     click.option("--no-cache", is_flag=True, help="Neither read nor write cached inventories."),
+)
+remote = _together(
+    click.option("--platform", metavar="TAG", help="Choose wheels for this, such as win_amd64."),
+    click.option("--python-version", metavar="X.Y", help="Choose wheels for this Python."),
+    indexes,
 )
 output = _together(
     click.option(
@@ -94,7 +98,7 @@ output = _together(
     click.option(
         "--also", multiple=True, metavar="FORMAT=FILE", help="Write another report as well."
     ),
-    click.option("-v", "--verbose", is_flag=True, help="Show groups of modules and every note."),
+    click.option("-v", "--verbose", is_flag=True, help="Show every finding, and the modules."),
     click.option("--kernels", is_flag=True, help="Name every kernel that cannot run."),
     click.option(
         "-j",

@@ -13,7 +13,8 @@ from kernelscan.cli.options import Flags
 from kernelscan.containers.work import Progress
 from kernelscan.errors import KernelscanError, UsageError, suggestion
 from kernelscan.gate.report import Run
-from kernelscan.render import FORMATS, Detail, render, tables
+from kernelscan.render import FORMATS, Detail, render
+from kernelscan.render.conclusion import conclusion
 from kernelscan.wording import plain
 
 _BAR_WIDTH = 24
@@ -52,7 +53,7 @@ class Output:
             else:
                 _write(path, text)
         if run.exit_code == 1 and all(path != "-" for _, path in self._destinations):
-            click.echo(f"kernelscan: {tables.conclusion(run) or 'Failed.'}", err=True)
+            click.echo(f"kernelscan: {conclusion(run) or 'Failed.'}", err=True)
         click.get_current_context().exit(run.exit_code)
 
 
@@ -90,6 +91,13 @@ class ProgressBar(Progress):
                 share = min(self._done / max(self._total, 1), 1)
                 bar = "#" * round(share * _BAR_WIDTH)
                 self._draw(f"[{bar:-<{_BAR_WIDTH}}] {share:4.0%}  {plain(self._label)}")
+
+    def step(self, text: str) -> None:
+        with self._lock:
+            self._total = self._done = 0
+            if self._drawn:
+                self._draw("")
+            click.echo(f"kernelscan: {plain(text)}", err=True)
 
     def close(self) -> None:
         with self._lock:

@@ -29,6 +29,7 @@ def from_file_name(file_name: str) -> Inventory:
 
 def assemble(named: Inventory, source: str, files: Iterable[FileFacts]) -> Inventory:
     ordered = sorted(files, key=lambda facts: facts.path)
+    takes_cubins = any(facts.takes_cubins for facts in ordered)
     return replace(
         named,
         source=source,
@@ -36,6 +37,8 @@ def assemble(named: Inventory, source: str, files: Iterable[FileFacts]) -> Inven
         compilers=tuple(facts.compiler for facts in ordered if facts.compiler),
         nvrtc_users=tuple(facts.path for facts in ordered if facts.calls_nvrtc),
         amd_libraries=tuple(facts.path for facts in ordered if facts.has_amd_code),
+        ptx_callers=tuple(f.path for f in ordered if f.takes_ptx and not takes_cubins),
+        module_loaders=tuple(facts.path for facts in ordered if facts.loads_modules),
         binaries=tuple(facts.binary for facts in ordered if facts.binary),
     )
 

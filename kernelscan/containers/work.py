@@ -36,6 +36,9 @@ class Progress:
     def advance(self, done: int) -> None:
         pass
 
+    def step(self, text: str) -> None:
+        """A long search has moved on."""
+
     def close(self) -> None:
         """Show nothing from now on."""
 

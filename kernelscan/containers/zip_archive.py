@@ -3,7 +3,7 @@
 import struct
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from kernelscan import limits
@@ -94,6 +94,10 @@ class ZipMember(Member):
             yield SliceBlob(self._archive, self._data_offset(), self.info.compress_size)
         else:
             yield StreamBlob(self._chunks)
+
+    def start(self) -> closing[StreamWindow]:
+        """For reading only its beginning, which no checksum covers."""
+        return closing(StreamWindow(self._chunks, self.size))
 
     def verify(self) -> None:
         for _ in self._chunks():

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from kernelscan import limits
-from kernelscan.devices.drivers import Driver, newest_for
+from kernelscan.devices.drivers import Driver, assumed_for
 from kernelscan.devices.gpus import Gpu
 
 DEFAULT_CACHE_BYTES = limits.GIB
@@ -45,4 +45,4 @@ class Device(NamedTuple):
 
     @classmethod
     def of(cls, gpu: Gpu, driver: Driver | None = None) -> Device:
-        return cls(gpu, driver or newest_for(gpu.arch))
+        return cls(gpu, driver or assumed_for(gpu.arch))

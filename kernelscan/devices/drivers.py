@@ -51,6 +51,13 @@ def newest_for(arch: int) -> Driver:
     return _from_number(str(last), last)._replace(name=None) if last else CURRENT
 
 
+def assumed_for(arch: int) -> Driver:
+    stack = capabilities()[arch].usual_stack if arch in capabilities() else None
+    if stack is None:
+        return newest_for(arch)
+    return from_cuda("", stack.cuda)._replace(name=None, number=stack.driver)
+
+
 def parse_driver(text: str) -> Driver:
     typed = text.strip()
     if match := re.fullmatch(r"r?([3-9]\d\d)(\.\d+){0,2}", typed, re.IGNORECASE):

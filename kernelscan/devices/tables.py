@@ -14,6 +14,14 @@ THOR = 110
 _THOR_BEFORE_13 = 101
 
 
+class Stack(NamedTuple):
+    """A Jetson's driver comes with its operating system, and is rarely the newest."""
+
+    name: str
+    driver: int
+    cuda: Version
+
+
 class Capability(NamedTuple):
     arch: int
     architecture: str
@@ -22,6 +30,7 @@ class Capability(NamedTuple):
     # Driver branches.
     first_driver: int | None
     last_driver: int | None
+    usual_stack: Stack | None
 
 
 class Toolkit(NamedTuple):
@@ -49,6 +58,10 @@ def _arch(row: dict[str, str]) -> int:
     return int(row["compute_capability"].replace(".", ""))
 
 
+def _stack(name: str, driver: str, cuda: str) -> Stack:
+    return Stack(name, int(driver), parse_version(cuda))
+
+
 @cache
 def capabilities() -> dict[int, Capability]:
     return {
@@ -59,6 +72,7 @@ def capabilities() -> dict[int, Capability]:
             bool(row["jetson"]),
             int(row["first_driver"]) if row["first_driver"] else None,
             int(row["last_driver"]) if row["last_driver"] else None,
+            _stack(*row["usual_stack"].split(";")) if row["usual_stack"] else None,
         )
         for row in _rows("capabilities")
     }
@@ -108,6 +122,13 @@ def first_toolkit(arch: int) -> Version | None:
         if f"sm_{arch}" in toolkit.new_targets:
             return toolkit.cuda
     return toolkits()[0].cuda if arch in capabilities() else None
+
+
+def can_build(toolkit: Version, arch: int) -> bool:
+    first, dropped = first_toolkit(arch), dropping_toolkit(arch)
+    # Below 7.5 the table only says that its oldest toolkit can.
+    knows_it = first is not None and (toolkit >= first or first == toolkits()[0].cuda)
+    return knows_it and not (dropped and toolkit >= dropped)
 
 
 def dropping_toolkit(arch: int) -> Version | None:

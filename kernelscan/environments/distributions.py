@@ -23,6 +23,7 @@ class Distribution:
     # Absolute paths, with the recorded size where there is one.
     files: dict[str, int | None]
     editable: bool = False
+    installer: str = ""
 
 
 def file_key(path: str) -> str:
@@ -40,8 +41,14 @@ def python_distributions(folder: str, ignored: tuple[str, ...]) -> Iterator[Dist
             read = cache(partial(_read, location))
             files = dict(_recorded(folder, read("RECORD"), ignored))
             files |= _recorded(location, read("installed-files.txt"), ignored)
-            named = describe(Inventory(str(project), version), read)
-            yield Distribution(named, location, files, _is_editable(read("direct_url.json")))
+            named = describe(Inventory(str(project), version, is_local=False), read)
+            yield Distribution(
+                named,
+                location,
+                files,
+                _is_editable(read("direct_url.json")),
+                read("INSTALLER").decode(errors="replace").strip(),
+            )
 
 
 def _is_editable(direct_url: bytes) -> bool:
@@ -70,9 +77,10 @@ def conda_distributions(prefix: str, ignored: tuple[str, ...]) -> Iterator[Distr
                 record = json.loads(_read(folder, name))
                 paths = [path for path in record["files"] if not path.endswith(ignored)]
                 yield Distribution(
-                    Inventory(str(record["name"]), str(record["version"])),
+                    Inventory(str(record["name"]), str(record["version"]), is_local=False),
                     os.path.join(folder, name),
                     dict.fromkeys(file_key(os.path.join(prefix, path)) for path in paths),
+                    installer="conda",
                 )
 
 

@@ -21,16 +21,21 @@ class Layout(NamedTuple):
     site_folders: list[str]
     # A venv or conda prefix, whose other folders belong to the environment too.
     prefix: str | None = None
+    # Its interpreter, if that is not the one beside its folders.
+    python: str | None = None
 
 
-def active_layout() -> Layout:
-    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if os.environ.get(variable):
-            return find_layout(os.environ[variable])
+def active_prefix() -> str | None:
+    return os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+
+
+def own_layout() -> Layout:
     if _is_self_contained(sys.prefix):
         return find_layout(sys.prefix)
     folders = [*site.getsitepackages(), site.getusersitepackages()]
-    return Layout(sys.prefix, [folder for folder in folders if os.path.isdir(folder)])
+    return Layout(
+        sys.prefix, [folder for folder in folders if os.path.isdir(folder)], python=sys.executable
+    )
 
 
 def find_layout(path: str) -> Layout:
@@ -60,7 +65,7 @@ def _of_interpreter(path: str) -> Layout:
         folder = os.path.dirname(located)
         for prefix in (folder, os.path.dirname(folder)):
             if layout := _of_prefix(path, prefix, _python_version(os.path.realpath(path))):
-                return layout
+                return layout._replace(python=os.path.abspath(path))
     raise ReadError("not a Python executable with a site-packages folder beside it", path)
 
 

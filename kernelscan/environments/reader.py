@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 
 from kernelscan.containers.base import Member
@@ -9,14 +10,16 @@ from kernelscan.containers.folder import DiskFile, Folder
 from kernelscan.containers.identity import assemble_from_disk
 from kernelscan.containers.walker import Walker
 from kernelscan.containers.work import ScanOptions
+from kernelscan.environments.conda_names import conda_prefix
 from kernelscan.environments.distributions import (
     Distribution,
     conda_distributions,
     file_key,
     python_distributions,
 )
-from kernelscan.environments.layout import Layout
-from kernelscan.errors import ReadError, reading
+from kernelscan.environments.layout import Layout, active_prefix, find_layout, own_layout
+from kernelscan.environments.origin import describe_origin
+from kernelscan.errors import ReadError, UsageError, reading
 from kernelscan.formats.reader import FileFacts
 from kernelscan.inventory.installation import InstalledSet, Unjudged
 from kernelscan.inventory.model import Inventory, canonical_name
@@ -28,6 +31,23 @@ _NOT_PART_OF_A_PREFIX = ("envs", "pkgs")
 
 # A distribution, or the top folder of files that none claims.
 Owner = Distribution | str
+
+
+def read_requested(path: str | None, conda_name: str | None, options: ScanOptions) -> InstalledSet:
+    if path and conda_name:
+        raise UsageError("give an environment's path or its name, not both")
+    if chosen := (conda_prefix(conda_name) if conda_name else path or active_prefix()):
+        return read_environment(find_layout(chosen), options)
+    # With none active, kernelscan's own is meant only if it is the one with the GPU packages.
+    own = read_environment(own_layout(), options)
+    if own.errors or any(p.has_cuda_code or p.generates_code for p in own.packages):
+        return own
+    nearby = [folder for folder in (".venv", "venv") if os.path.isdir(folder)]
+    example = nearby[0] if nearby else "PATH"
+    raise UsageError(
+        f"no environment is active, and kernelscan's own ({own.name}) has no CUDA code; activate "
+        f"yours, or name it: 'kernelscan env {example}', or 'kernelscan env -n NAME' for conda"
+    )
 
 
 def read_environment(layout: Layout, options: ScanOptions) -> InstalledSet:
@@ -68,7 +88,13 @@ def read_environment(layout: Layout, options: ScanOptions) -> InstalledSet:
     unjudged = [
         Unjudged(d.named.title, reason, may_hold_kernels=False) for d in distributions if d.editable
     ]
-    return InstalledSet(layout.name, tuple(packages), tuple(unjudged), tuple(errors))
+    return InstalledSet(
+        layout.name,
+        tuple(packages),
+        tuple(unjudged),
+        tuple(errors),
+        origin=describe_origin(layout, distributions),
+    )
 
 
 def _list_files(layout: Layout) -> Folder:

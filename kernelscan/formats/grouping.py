@@ -23,6 +23,8 @@ from kernelscan.inventory.model import (
 # PTX ISA 7.0 came with CUDA 11.0, and the two have counted in step since (12.6 kept 8.5).
 _ISA_TO_CUDA_MAJOR = 4
 _FIRST_ISA_IN_STEP = (7, 0)
+_CLOSELY_SAMPLED_MODULES = 16
+_NAMES_PER_GROUP = 512
 
 
 def build_library(
@@ -85,9 +87,10 @@ def _names(modules: Sequence[Module], all_names: bool) -> tuple[str, ...]:
     if all_names:
         return tuple(dict.fromkeys(name for module in modules for name in module.contents.kernels))
     # One name from each module shows more than several instances of one template.
-    samples = [module.contents.kernels for module in modules if module.contents.kernels][:16]
-    spread = [names[index] for index in range(SAMPLED_NAMES) for names in samples if names[index:]]
-    return tuple(dict.fromkeys(spread))[: 2 * SAMPLED_NAMES]
+    samples = [module.contents.kernels for module in modules if module.contents.kernels]
+    first = samples[:_CLOSELY_SAMPLED_MODULES]
+    spread = [names[index] for index in range(SAMPLED_NAMES) for names in first if names[index:]]
+    return tuple(dict.fromkeys([*spread, *(names[0] for names in samples)]))[:_NAMES_PER_GROUP]
 
 
 def _toolkit(modules: Sequence[Module]) -> Version | None:

@@ -1,4 +1,4 @@
-"""Byte strings in host code that reveal a compiler, a use of NVRTC or a device link."""
+"""Byte strings in host code that reveal a compiler, a caller of one, or a device link."""
 
 from __future__ import annotations
 
@@ -18,8 +18,13 @@ _LINKER = b"Cuda linker"
 _NVRTC = b"nvrtc"
 _NVRTC_CONTEXT = re.compile(
     rb"nvrtc(?:(?P<call>CompileProgram)|(?P<own>: error: )"
+    rb"|Get(?:(?P<ptx>PTX)|(?P<cubin>CUBIN|LTOIR|NVVM))"
     rb"|-builtins(?:\.alt)?(?:\.so\.(?P<so>\d\d\.\d)|64_(?P<dll>\d{3})\.))"
 )
+_LOAD = b"LoadData"
+_LOADS_MODULE = (b"cuModule", b"cuLibrary")
+# The CUDA runtime names the whole driver API. Linked into a build without kernels, it is idle.
+_RUNTIME = b"cudaErrorInvalidDeviceFunction"
 # The runtime's wrapper of a fatbin, in version 2: that of a device link. An address follows.
 _LINK_WRAPPER = b"\xb1\x43\x62\x46\x02\x00\x00\x00"
 
@@ -30,7 +35,8 @@ _HITS_PER_NEEDLE = 5000
 
 class Markers:
     def __init__(self) -> None:
-        self.calls_nvrtc = False
+        self.calls_nvrtc = self.takes_ptx = self.takes_cubins = False
+        self._names_loader = False
         self.device_link_addresses: set[int] = set()
         self._is_nvrtc = False
         self._seen: Counter[bytes] = Counter()
@@ -45,14 +51,23 @@ class Markers:
         for index in self._hits(data, _NVRTC, begin, end):
             if match := _NVRTC_CONTEXT.match(data, index, end):
                 self.calls_nvrtc |= bool(match["call"])
+                self.takes_ptx |= bool(match["ptx"])
+                self.takes_cubins |= bool(match["cubin"])
                 self._is_nvrtc |= bool(match["own"])
                 if digits := (match["so"] or match["dll"] or b"").replace(b".", b""):
                     self._builtins = divmod(int(digits), 10)
         for index in self._hits(data, _RELEASE, begin, end):
             if match := _RELEASE_NUMBER.match(data, index, end):
                 self._releases[int(match[1]), int(match[2])] += 1
-        for needle in (_ASSEMBLER, _LINKER):
-            next(self._hits(data, needle, begin, end), None)
+        for index in () if self._names_loader else self._hits(data, _LOAD, begin, end):
+            self._names_loader |= data[max(index - 9, begin) : index].endswith(_LOADS_MODULE)
+        for needle in (_ASSEMBLER, _LINKER, _RUNTIME):
+            if not self._seen[needle]:
+                next(self._hits(data, needle, begin, end), None)
+
+    @property
+    def loads_modules(self) -> bool:
+        return self._names_loader and not self._seen[_RUNTIME]
 
     def compiler(self, file_name: str, is_program: bool) -> Literal["ptxas", "nvrtc"] | None:
         assembles = self._seen[_ASSEMBLER]

@@ -55,11 +55,11 @@ class ModuleFinder:
         self._sampled_names = 0
         self._shared_images: dict[tuple[Image, ...], tuple[Image, ...]] = {}
 
-    def search(self, begin: int, end: int) -> None:
-        """Collect every fatbin in this range, jumping over each one found."""
+    def search(self, begin: int, end: int, most: int | None = None) -> None:
+        """Collect the fatbins in this range, or its first few, jumping over each one found."""
         window = self._window
         position = begin
-        while position < end:
+        while position < end and len(self.modules) != most:
             window.hold(position, min(end, position + 2 * _OVERLAP))
             data, base = window.data, window.start
             stop = min(end, window.end, position + _SEARCH_STEP)

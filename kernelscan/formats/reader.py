@@ -15,7 +15,7 @@ from kernelscan.formats.modules import Module, ModuleFinder, NameKernels
 from kernelscan.formats.sections import Placement, place
 from kernelscan.formats.sniff import Format
 from kernelscan.formats.window import Window
-from kernelscan.inventory.model import Binary, Compiler, Library, LibraryKind
+from kernelscan.inventory.model import Binary, Compiler, Library, LibraryKind, is_vendored_path
 
 _LOOSE_READERS = {
     Format.FATBIN: loose.read_fatbins,
@@ -31,6 +31,10 @@ class FileFacts:
     compiler: Compiler | None = None
     binary: Binary | None = None
     calls_nvrtc: bool = False
+    # What it asks NVRTC for.
+    takes_ptx: bool = False
+    takes_cubins: bool = False
+    loads_modules: bool = False
     has_amd_code: bool = False
 
 
@@ -57,14 +61,24 @@ def read_file(
     if host.is_link_input:
         return FileFacts(path, library("link-input", modules, placement), has_amd_code=has_amd_code)
     tool = markers.compiler(posixpath.basename(path), host.is_program)
+    calls_nvrtc = markers.calls_nvrtc and not tool
     return FileFacts(
         path,
         library("binary", modules, placement),
         compiler=Compiler(path, tool, markers.compiler_version, window.size) if tool else None,
         binary=Binary(path, links.soname, links.needed),
-        calls_nvrtc=markers.calls_nvrtc and not tool,
+        calls_nvrtc=calls_nvrtc,
+        takes_ptx=calls_nvrtc and markers.takes_ptx,
+        takes_cubins=calls_nvrtc and markers.takes_cubins,
+        loads_modules=markers.loads_modules and not is_vendored_path(path),
         has_amd_code=has_amd_code,
     )
+
+
+def read_first_modules(window: Window, path: str, most: int) -> Library:
+    finder = ModuleFinder(window)
+    finder.search(0, window.size, most)
+    return build_library(path, "binary", finder.modules, Placement(), all_names=False)
 
 
 def scan_host(window: Window, file_format: Format, name_kernels: NameKernels | None) -> HostScan:

@@ -49,13 +49,20 @@ def check(
         diff = _compare(package, baselines, settings, diff_on_gpus_only)
         findings += diff.findings if diff else [_no_baseline()]
     if not (package.has_cuda_code or verdicts or baselines or settings.required):
-        findings.append(package_findings.no_cuda_code(package).without_effect())
+        findings += (finding.without_effect() for finding in package_findings.no_cuda_code(package))
     rulings += rule_on(findings, settings)
     rulings += package_rulings(judge, settings, has_verdicts=bool(verdicts))
-    gated = bool(
-        verdicts or baselines or settings.required or settings.forbid_ptx or settings.driver
+    gates_targets = bool(baselines or settings.required or settings.forbid_ptx)
+    return PackageReport(
+        package=package,
+        judge=judge,
+        verdicts=verdicts,
+        rulings=tuple(rulings),
+        settings=settings,
+        diff=diff,
+        gated=gates_targets or bool(verdicts or settings.driver),
+        for_builders=gates_targets or package.is_local,
     )
-    return PackageReport(package, judge, verdicts, tuple(rulings), settings, diff, gated)
 
 
 def verdict_rulings(verdict: Verdict, settings: Settings, *, needs_cuda: bool) -> list[Ruling]:
@@ -68,13 +75,16 @@ def verdict_rulings(verdict: Verdict, settings: Settings, *, needs_cuda: bool) -
 
 def package_rulings(judge: Judge, settings: Settings, *, has_verdicts: bool) -> list[Ruling]:
     """What holds on any GPU. A verdict already says what was not judged."""
-    unjudged = () if has_verdicts else package_findings.not_judged(judge.inventory)
+    unjudged = () if has_verdicts else judge.not_judged
     return rule_on([*unjudged, *package_findings.outside_links(judge.inventory)], settings)
 
 
 def _target_findings(package: Inventory, settings: Settings) -> Iterator[Finding]:
     if settings.required and not package.has_cuda_code:
-        yield replace(package_findings.no_cuda_code(package), severity="error", outcome=None)
+        for finding in package_findings.no_cuda_code(
+            replace(package, module_loaders=(), nvrtc_users=())
+        ):
+            yield replace(finding, severity="error", outcome=None)
     elif settings.required:
         yield from required.missing_targets(package, settings.required, settings.strict)
     if settings.exact:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kernelscan import wording
 from kernelscan.devices.device import Device
-from kernelscan.devices.drivers import Driver
+from kernelscan.devices.drivers import Driver, newest_for
 from kernelscan.gate.matching import pair_libraries
 from kernelscan.inventory.model import Inventory, Library, bytes_per_target, targets_of
 from kernelscan.inventory.targets import SASS, Target, in_order
 from kernelscan.predict import advice, structure
-from kernelscan.predict.judge import Judge, installable
+from kernelscan.predict.judge import Judge, every_gpu, installs_on
 from kernelscan.predict.verdict import Finding, Outcome, Rule, Severity, Verdict
+
+# A report by an earlier reader is compared only on what that reader could see.
+_READER_WITH_LINKS = 2
 
 
 class GpuChange(NamedTuple):
@@ -60,12 +63,14 @@ def compare(
     strict: bool = False,
     only: Sequence[Device] = (),
 ) -> Diff:
+    if old.reader_version < _READER_WITH_LINKS:
+        new = replace(new, binaries=(), ptx_callers=())
+
     def verdicts(inventory: Inventory) -> list[Verdict]:
         judge = Judge(inventory, strict=strict)
-        return [judge.verdict(device) for device in only] or installable(
-            judge.matrix(driver), old, new
-        )
+        return [judge.verdict(device) for device in devices]
 
+    devices = only or _every_device(driver, old, new)
     pairs = pair_libraries(structure.judged_libraries(old), structure.judged_libraries(new))
     old_path = {after.path: before.path for before, after in pairs if before and after}
     both = list(zip(verdicts(old), verdicts(new), strict=True))
@@ -87,8 +92,15 @@ def compare(
     return Diff(old, tuple(gpus), tuple(changes), _sizes(old, new), findings)
 
 
+def _every_device(driver: Driver | None, old: Inventory, new: Inventory) -> list[Device]:
+    """A Jetson that is assumed to have an old driver is also compared on the newest."""
+    devices = [device for device in every_gpu(driver) if installs_on(device.gpu, (old, new))]
+    newest = [Device(device.gpu, driver or newest_for(device.gpu.arch)) for device in devices]
+    return list(dict.fromkeys([*devices, *newest]))
+
+
 def describe_gpus(verdicts: Sequence[Verdict]) -> str:
-    return wording.listed((verdict.gpu.by_example for verdict in verdicts), 24)
+    return wording.listed(dict.fromkeys(verdict.gpu.by_example for verdict in verdicts), 24)
 
 
 def _broken(verdict: Verdict) -> set[str | None]:

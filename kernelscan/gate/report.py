@@ -15,6 +15,7 @@ from kernelscan.predict.verdict import InstallationVerdict, Verdict
 
 if TYPE_CHECKING:
     from kernelscan.gate.diff import Diff
+    from kernelscan.predict.ownership import Ownership
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class PackageReport:
     diff: Diff | None = None
     # Whether anything was asked of the package, as opposed to only describing it.
     gated: bool = False
+    # Whether the reader may be the one who builds it.
+    for_builders: bool = False
 
     @property
     def matrix(self) -> list[Verdict]:
@@ -39,6 +42,9 @@ class PackageReport:
     def passed(self) -> bool:
         return not any(ruling.fails for ruling in self.rulings)
 
+    def shown(self, ruling: Ruling) -> Ruling:
+        return ruling if self.for_builders else ruling._replace(finding=ruling.finding.for_users())
+
     def about(self, verdict: Verdict | None) -> list[Ruling]:
         return [ruling for ruling in self.rulings if ruling.verdict is verdict]
 
@@ -47,8 +53,26 @@ class Attempt(NamedTuple):
     """A release that `find` tried."""
 
     version: str
-    report: PackageReport | None
+    report: PackageReport | None = None
+    # The package's own, or those of the whole installation.
+    verdicts: Sequence[Verdict] = ()
+    # Why it has no verdicts.
     problem: str = ""
+    passed: bool = False
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """What to change. It is true if there is a command, and `message` always says the rest."""
+
+    message: str
+    requirements: tuple[str, ...] = ()
+    command: str | None = None
+    # Whether the result of the command was resolved and judged.
+    checked: bool = False
+
+    def __bool__(self) -> bool:
+        return self.command is not None
 
 
 class Search(NamedTuple):
@@ -67,10 +91,12 @@ class Run:
     rulings: tuple[Ruling, ...] = ()
     # The name of the installation, when the packages are judged as one.
     installation: str | None = None
+    ownership: Ownership | None = None
     overall: tuple[InstallationVerdict, ...] = ()
     # Costly, and not every format shows it.
     matrix: Callable[[], Sequence[InstallationVerdict]] = tuple
     search: Search | None = None
+    suggestion: Suggestion | None = None
 
     @property
     def exit_code(self) -> int:
@@ -79,6 +105,18 @@ class Run:
         if self.search:
             return 0 if self.search.command else 1
         return int(any(ruling.fails for _, ruling in self.every_ruling))
+
+    @property
+    def shown_rulings(self) -> list[tuple[Inventory | None, Ruling]]:
+        """As `every_ruling`, with only the advice that its reader can follow."""
+        own = [(r.package, r.shown(ruling)) for r in self.reports for ruling in r.rulings]
+        return [*own, *((None, ruling) for ruling in self.shown_shared_rulings)]
+
+    @property
+    def shown_shared_rulings(self) -> list[Ruling]:
+        if not self.installation:
+            return list(self.rulings)
+        return [ruling._replace(finding=ruling.finding.for_users()) for ruling in self.rulings]
 
     @property
     def every_ruling(self) -> list[tuple[Inventory | None, Ruling]]:

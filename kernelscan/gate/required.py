@@ -49,7 +49,7 @@ def _groups_to_check(library: Library, strict: bool, has_general_code: bool) -> 
     groups = library.judged_groups
     if strict:
         return groups
-    groups = [group for group in groups if not structure.is_link_time_code(group)] or groups
+    groups = [group for group in groups if not structure.is_link_input(group)] or groups
     if has_general_code and structure.is_optional(library):
         return []
     return [group for group in groups if not structure.is_specialised(group)] or groups

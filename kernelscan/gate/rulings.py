@@ -49,6 +49,7 @@ def stall_limit(rulings: Iterable[Ruling], settings: Settings, verdict: Verdict)
         severity="error",
         message=f"the stall on {verdict.gpu} can reach {longest:.4g} s; the limit is "
         f"{settings.max_stall:g} s.",
+        installer_advice=advice.other_build(verdict.gpu.arch),
         maintainer_advice=advice.add_sass(verdict.gpu.arch),
     )
     return rule_on([finding], settings, verdict)

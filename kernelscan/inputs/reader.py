@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +12,7 @@ from kernelscan.containers.packages import Scanned, read_path, read_stream
 from kernelscan.containers.work import ScanOptions
 from kernelscan.errors import ReadError, UsageError
 from kernelscan.inputs import requests, saved_report
-from kernelscan.inventory.installation import InstalledSet
+from kernelscan.inventory.installation import InstalledSet, Origin
 from kernelscan.inventory.model import Inventory
 from kernelscan.wording import listed, without_secrets
 
@@ -67,20 +67,33 @@ class Reader:
 
     def installation(self, request: requests.InstallationRequest) -> InstalledSet:
         if isinstance(request, requests.Environment):
-            from kernelscan.environments.layout import active_layout, find_layout
-            from kernelscan.environments.reader import read_environment
+            from kernelscan.environments.reader import read_requested
 
-            layout = find_layout(request.path) if request.path else active_layout()
-            return read_environment(layout, self.options)
+            return read_requested(request.path, request.conda_name, self.options)
         texts = [_installable(item) for item in request.wanted]
-        scanned, unjudged = self.client.read_installation(texts, request.files)
-        packages, errors = Found.of(scanned)
+        found = self.client.read_installation(texts, request.files, request.extras, request.groups)
+        packages, errors = Found.of(found.scanned)
         name = listed(map(without_secrets, (*texts, *request.files)), 3)
-        if not scanned:
-            errors.append(ReadError("nothing to scan: no wheel would be installed", name))
+        if not found.scanned:
+            hint = f"; it has {listed(found.left_out)}" if found.left_out else ""
+            errors.append(ReadError(f"nothing to scan: no wheel would be installed{hint}", name))
         return InstalledSet(
-            f"{name} with dependencies", tuple(packages), tuple(unjudged), tuple(errors)
+            name=f"{name} with dependencies",
+            packages=tuple(packages),
+            unjudged=tuple(found.unjudged),
+            errors=tuple(errors),
+            named=found.named,
+            origin=Origin(requested=found.requested, files=request.files),
+            left_out=tuple(found.left_out),
         )
+
+    def for_installation(self, origin: Origin) -> Reader:
+        """One that chooses wheels for an installed environment's own Python and platform."""
+        if not origin.is_installed:
+            return self
+        platform = self.index.platform or origin.platform
+        python = self.index.python_version or origin.python_version
+        return Reader(self.options, replace(self.index, platform=platform, python_version=python))
 
     def _read(self, request: requests.PackageRequest) -> Iterable[Scanned]:
         match request:

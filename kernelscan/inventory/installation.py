@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from kernelscan.errors import ReadError
@@ -19,6 +19,22 @@ class Unjudged(NamedTuple):
     may_hold_kernels: bool = True
 
 
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """How an installation came about, and so how it can be changed."""
+
+    is_installed: bool = False
+    python: str | None = None
+    python_version: str | None = None
+    platform: str | None = None
+    # The installer of most packages, and of each by its canonical name.
+    tool: str = "pip"
+    installers: Mapping[str, str] = field(default_factory=dict)
+    # The requirements that were typed, by canonical name, and the files that were named.
+    requested: Mapping[str, str] = field(default_factory=dict)
+    files: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class InstalledSet:
     name: str
@@ -26,6 +42,11 @@ class InstalledSet:
     unjudged: tuple[Unjudged, ...] = ()
     # What was not read in full is no package, so that it gets no verdict.
     errors: tuple[ReadError, ...] = ()
+    # The canonical names that the user asked for. An environment or a lock file does not say.
+    named: frozenset[str] = frozenset()
+    origin: Origin = field(default_factory=Origin)
+    # The extras and groups of a lock file that were not asked for.
+    left_out: tuple[str, ...] = ()
 
     def with_packages(self, packages: Iterable[Inventory]) -> InstalledSet:
         return replace(self, packages=tuple(packages))

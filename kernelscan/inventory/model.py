@@ -5,10 +5,12 @@ from __future__ import annotations
 import posixpath
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from kernelscan.inventory.targets import Target, in_order
+from kernelscan.version import READER_VERSION
 
 Version = tuple[int, int]
 
@@ -51,7 +53,7 @@ class ModuleGroup:
     # Mangled names: a sample, unless the scan was asked for all.
     kernels: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def targets(self) -> list[Target]:
         return targets_of([self])
 
@@ -105,7 +107,7 @@ class Library:
     def relocatable_targets(self) -> dict[str, int]:
         return count_targets(self.relocatable)
 
-    @property
+    @cached_property
     def judged_groups(self) -> list[ModuleGroup]:
         if self.kind == "link-input":
             return []
@@ -160,6 +162,18 @@ class Inventory:
     # As written in Requires-Dist.
     requires: tuple[str, ...] = ()
     outside_links: tuple[OutsideLink, ...] = ()
+    # Those of `nvrtc_users` that ask for PTX, if none asks for a cubin.
+    ptx_callers: tuple[str, ...] = ()
+    # Binaries that hand modules to the driver themselves, without the CUDA runtime.
+    module_loaders: tuple[str, ...] = ()
+    # An older reader saw less, so its report is compared only on what it could see.
+    reader_version: int = READER_VERSION
+    # Whoever has a wheel on disk may be its builder; one that came from elsewhere is a user's.
+    is_local: bool = field(default=True, compare=False)
+
+    @cached_property
+    def binary_at(self) -> dict[str, Binary]:
+        return {binary.path: binary for binary in self.binaries}
 
     @property
     def title(self) -> str:
@@ -169,9 +183,20 @@ class Inventory:
     def platform(self) -> str | None:
         return self.tag.rpartition("-")[2] if self.tag else None
 
-    @property
+    @cached_property
     def has_cuda_code(self) -> bool:
         return bool(self.compilers) or any(library.judged_groups for library in self.libraries)
+
+    @property
+    def generates_code(self) -> bool:
+        """It has no CUDA code, and yet it is made for NVIDIA GPUs."""
+        is_caller = bool(self.module_loaders or self.nvrtc_users)
+        return is_caller and not (self.has_cuda_code or self.is_for_amd)
+
+    @property
+    def is_for_amd(self) -> bool:
+        needed = (name for binary in self.binaries for name in binary.needed)
+        return bool(self.amd_libraries) or any("amdhip64" in name for name in needed)
 
     @property
     def holds_gpu_files(self) -> bool:
@@ -196,3 +221,8 @@ def canonical_name(name: str) -> str:
     from packaging.utils import canonicalize_name
 
     return canonicalize_name(name)
+
+
+def is_vendored_path(path: str) -> bool:
+    """Whether it lies where auditwheel and delvewheel put other projects' libraries."""
+    return ".libs/" in path

@@ -50,6 +50,9 @@ def dump(inventory: Inventory) -> Json:
             for binary in inventory.binaries
         ],
         "requires": list(inventory.requires),
+        "ptx_callers": list(inventory.ptx_callers),
+        "module_loaders": list(inventory.module_loaders),
+        "reader_version": inventory.reader_version,
     }
 
 
@@ -116,6 +119,9 @@ def load(data: Any) -> Inventory:
             amd_libraries=_texts(data["amd_libraries"]),
             binaries=tuple(map(_load_binary, data.get("binaries", ()))),
             requires=_texts(data.get("requires", ())),
+            ptx_callers=_texts(data.get("ptx_callers", ())),
+            module_loaders=_texts(data.get("module_loaders", ())),
+            reader_version=_typed(data.get("reader_version", 1), int),
         )
 
 

@@ -13,6 +13,7 @@ UNSUPPORTED_TOOLCHAIN = "the provided PTX was compiled with an unsupported toolc
 DRIVER_INSUFFICIENT = "CUDA driver version is insufficient for CUDA runtime version"
 INVALID_IMAGE = "device kernel image is invalid"
 JIT_DISABLED = "PTX JIT compilation was disabled"
+TRY_FIND = " 'kernelscan find' looks for a release that works."
 NO_DEVICE = "no CUDA-capable device is detected"
 
 
@@ -27,10 +28,11 @@ def toolkit_for(arch: int) -> str:
 
 
 def other_build(arch: int) -> str:
-    return (
-        f"use a build that includes {capability(arch)}, made with {toolkit_for(arch)}. "
-        "'kernelscan find' looks for a release that works."
+    any_will_do = tables.can_build(tables.toolkits()[0].cuda, arch) and not tables.dropping_toolkit(
+        arch
     )
+    toolkit = "" if any_will_do else f", made with {toolkit_for(arch)}"
+    return f"use a build that includes {capability(arch)}{toolkit}.{TRY_FIND}"
 
 
 def add_sass(arch: int) -> str:

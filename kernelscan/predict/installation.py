@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 from kernelscan import wording
 from kernelscan.devices.device import Device
 from kernelscan.devices.drivers import Driver
 from kernelscan.inventory.installation import InstalledSet
-from kernelscan.predict import package_findings, stall
+from kernelscan.predict import on_demand, package_findings, stall
 from kernelscan.predict.judge import Judge, every_gpu, installs_on
-from kernelscan.predict.verdict import Finding, InstallationVerdict, Outcome, Verdict
+from kernelscan.predict.ownership import Ownership
+from kernelscan.predict.parts import Part
+from kernelscan.predict.verdict import (
+    Finding,
+    InstallationVerdict,
+    ModuleCounts,
+    Outcome,
+    Rule,
+    Share,
+    Verdict,
+)
 
 
 class InstallationJudge:
@@ -19,65 +28,144 @@ class InstallationJudge:
         self, installation: InstalledSet, *, strict: bool = False, all_kernels: bool = False
     ) -> None:
         self._installation = installation
-        packages = installation.packages
-        if any(compiler.tool == "nvrtc" for package in packages for compiler in package.compilers):
-            # It is judged in the package that ships it.
-            packages = tuple(replace(package, nvrtc_users=()) for package in packages)
-        self.judges = [Judge(p, strict=strict, all_kernels=all_kernels) for p in packages]
+        self._strict = strict
+        self.ownership = Ownership(installation)
+        self.judges = [
+            Judge(package, self.ownership.surroundings(i), strict=strict, all_kernels=all_kernels)
+            for i, package in enumerate(installation.packages)
+        ]
 
     def matrix(self, driver: Driver | None = None) -> list[InstallationVerdict]:
         """A verdict for each capability on which the packages can be installed."""
         rows = zip(every_gpu(driver), *(j.matrix(driver) for j in self.judges), strict=True)
         return [
-            self._combine(device, parts)
-            for device, *parts in rows
+            self._combine(device, verdicts)
+            for device, *verdicts in rows
             if installs_on(device.gpu, self._installation.packages)
         ]
 
     def verdict(self, device: Device) -> InstallationVerdict:
         return self._combine(device, [judge.verdict(device) for judge in self.judges])
 
-    def _combine(self, device: Device, parts: Sequence[Verdict]) -> InstallationVerdict:
-        """The worst outcome; among stalls, the kind that costs longer."""
-        verdicts = [part for part in parts if part.outcome is not Outcome.NO_CUDA_CODE]
-        ordered = sorted(verdicts, key=severity, reverse=True)
-        outcome = ordered[0].outcome if ordered else Outcome.NO_CUDA_CODE
-        if outcome in (Outcome.JIT, Outcome.RECOMPILE):
-            outcome = max(
-                (Outcome.JIT, Outcome.RECOMPILE),
-                key=lambda kind: sum(sum(v.stall_seconds) for v in verdicts if v.outcome is kind),
-            )
-        at_fault = [
-            verdict.package
-            for verdict in ordered
-            if verdict.outcome is not Outcome.NATIVE and verdict.outcome.runs == outcome.runs
-        ]
-        low, high = (round(sum(v.stall_seconds[end] for v in verdicts), 3) for end in (0, 1))
-        cache_bytes = sum(verdict.cache_bytes for verdict in verdicts)
-        shared: list[Finding] = []
-        if sum(bool(verdict.cache_bytes) for verdict in verdicts) > 1:
-            shared += package_findings.cache_overflow(stall.Stall(cache_bytes=cache_bytes), device)
-        needed = [verdict.minimum_driver for verdict in verdicts if verdict.minimum_driver]
-        hopeless = any(v.outcome is Outcome.FAILS and not v.minimum_driver for v in verdicts)
-        summary = ", ".join(at_fault) if len(at_fault) < 3 else f"{len(at_fault)} packages"
-        if outcome.runs and at_fault:
-            summary = f"up to {wording.duration(high)}, in {summary}"
+    def _combine(self, device: Device, verdicts: Sequence[Verdict]) -> InstallationVerdict:
+        shares = self._shares(verdicts)
+        counted = {i: s.verdict for i, s in enumerate(shares) if s.effect is not None}
+        outcome = _overall([share for share in shares if share.effect is not None])
+        culprits = self._culprits(shares, outcome)
+        # First those to change, then those that they brought.
+        at_fault = list(dict.fromkeys([*(shares[index].owner for index in culprits), *culprits]))
+        cost = stall.total(counted.values())
+        shared = list(self._left_out(shares, device))
+        if sum(bool(verdict.cache_bytes) for verdict in counted.values()) > 1:
+            shared += package_findings.cache_overflow(cost, device)
+        needed = [v.minimum_driver for v in counted.values() if v.minimum_driver]
+        hopeless = any(s.effect is Outcome.FAILS and not s.verdict.minimum_driver for s in shares)
+        ordered = dict.fromkeys([*at_fault, *counted])
         return InstallationVerdict(
             package=self._installation.name,
             gpu=device.gpu,
             driver=device.driver.name,
             outcome=outcome,
-            summary=summary,
-            findings=(*(f for verdict in ordered for f in verdict.findings), *shared),
-            stall_seconds=(low, high),
-            cache_bytes=cache_bytes,
+            summary=self._summary(outcome, at_fault, cost),
+            modules=ModuleCounts(*map(sum, zip(*(v.modules for v in verdicts), strict=True))),
+            findings=(*(f for i in ordered if i in counted for f in counted[i].findings), *shared),
+            stall_seconds=cost.seconds,
+            typical_stall_seconds=cost.typical_seconds,
+            largest_module_seconds=cost.largest_module_seconds,
+            cache_bytes=cost.cache_bytes,
             minimum_driver=max(needed) if needed and not hopeless else None,
             local=device.local,
-            at_fault=tuple(at_fault),
-            parts=tuple(parts),
+            at_fault=tuple(verdicts[index].package for index in at_fault),
+            shares=tuple(shares),
+            culprits=tuple(culprits),
             shared_findings=tuple(shared),
         )
 
+    def _shares(self, verdicts: Sequence[Verdict]) -> list[Share]:
+        """A dependency that cannot run breaks a part, unless all builds on it or nothing runs."""
+        ownership = self.ownership
+        counted = [
+            index
+            for index, verdict in enumerate(verdicts)
+            if verdict.outcome is not Outcome.NO_CUDA_CODE and self._counts(index)
+        ]
+        something_runs = any(verdicts[index].outcome is not Outcome.FAILS for index in counted)
+        effects: dict[int, Outcome] = {}
+        for index in counted:
+            is_vital = ownership.is_theirs(index) or index in ownership.frameworks
+            worst = Outcome.PARTIAL if something_runs and not is_vital else Outcome.FAILS
+            effects[index] = min(verdicts[index].outcome, worst)
+        return [
+            Share(
+                verdict, effects.get(index), ownership.owner(index) if index in effects else index
+            )
+            for index, verdict in enumerate(verdicts)
+        ]
 
-def severity(verdict: Verdict) -> tuple[int, float]:
-    return (0 if verdict.outcome.runs else verdict.outcome.badness), verdict.stall_seconds[1]
+    def _counts(self, index: int) -> bool:
+        return self._strict or not (index in self.ownership.left_over or self._features(index))
+
+    def _features(self, index: int) -> list[on_demand.Feature]:
+        """What a dependency is for, if it is nothing but libraries that are used on demand."""
+        ownership = self.ownership
+        main = [unit for unit in ownership.units[index] if unit.is_main]
+        if ownership.is_theirs(index) or any(unit.part is not Part.ON_DEMAND for unit in main):
+            return []
+        found = (on_demand.feature_of(unit.builds[0], ownership.packages[index]) for unit in main)
+        return list(dict.fromkeys(filter(None, found)))
+
+    def _culprits(self, shares: Sequence[Share], outcome: Outcome) -> list[int]:
+        troubled = [
+            index
+            for index, share in enumerate(shares)
+            if share.effect not in (None, Outcome.NATIVE)
+            and share.verdict.outcome.runs == outcome.runs
+        ]
+        return sorted(troubled, key=lambda i: self._urgency(i, shares[i]), reverse=True)
+
+    def _urgency(self, index: int, share: Share) -> tuple[int, bool, float, bool]:
+        badness, seconds = share.severity
+        is_base = bool(badness) and index in self.ownership.frameworks
+        return badness, is_base, seconds, self.ownership.is_theirs(index)
+
+    def _left_out(self, shares: Sequence[Share], device: Device) -> Iterator[Finding]:
+        left_over = []
+        for index, share in enumerate(shares):
+            verdict = share.verdict
+            if share.effect is not None or verdict.outcome in (
+                Outcome.NATIVE,
+                Outcome.NO_CUDA_CODE,
+            ):
+                continue
+            if index in self.ownership.left_over:
+                left_over.append(verdict.package)
+                continue
+            library = next((f.library for f in verdict.findings if f.outcome), None)
+            for feature in self._features(index):
+                yield package_findings.on_demand_library(feature, library, verdict.outcome, device)
+        if left_over:
+            yield Finding(
+                rule=Rule.LEFT_OVER,
+                severity="note",
+                message=f"not counted on {device.gpu}, because nothing requires or links to them "
+                f"and their successors are installed: {wording.listed(left_over, 3)}.",
+                installer_advice="uninstall them, unless a program of yours loads them.",
+                inferred=True,
+            )
+
+    def _summary(self, outcome: Outcome, at_fault: Sequence[int], cost: stall.Stall) -> str:
+        if not at_fault:
+            return ""
+        first = self.ownership.packages[at_fault[0]].title
+        names = f"{first} and {len(at_fault) - 1} more" if at_fault[1:] else first
+        return f"{stall.in_words(cost)}, in {names}" if outcome.runs else names
+
+
+def _overall(shares: Sequence[Share]) -> Outcome:
+    worst = max((s.effect for s in shares if s.effect), default=Outcome.NO_CUDA_CODE)
+    if worst not in (Outcome.JIT, Outcome.RECOMPILE):
+        return worst
+    return max(
+        (Outcome.JIT, Outcome.RECOMPILE),
+        key=lambda kind: sum(sum(s.verdict.stall_seconds) for s in shares if s.effect is kind),
+    )

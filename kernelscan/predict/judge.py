@@ -7,33 +7,45 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from kernelscan import wording
 from kernelscan.devices import drivers, gpus, tables
 from kernelscan.devices.device import Device
-from kernelscan.inventory.model import Inventory, dotted
+from kernelscan.inventory.model import Inventory
 from kernelscan.inventory.targets import SASS
-from kernelscan.predict import library_findings, package_findings, stall, structure
-from kernelscan.predict.loading import Cause, decide
-from kernelscan.predict.rollup import Assessment, Role, assess
-from kernelscan.predict.verdict import SEVERITIES, Finding, ModuleCounts, Outcome, Rule, Verdict
+from kernelscan.predict import library_findings, package_findings, parts, stall, structure
+from kernelscan.predict.compiler_findings import compiler_findings
+from kernelscan.predict.loading import decide
+from kernelscan.predict.rollup import Assessment, assess
+from kernelscan.predict.summary import summarise
+from kernelscan.predict.surroundings import Surroundings
+from kernelscan.predict.usage import LibraryResult
+from kernelscan.predict.usage_findings import chosen_build, usage_findings
+from kernelscan.predict.verdict import SEVERITIES, Finding, ModuleCounts, Outcome, Verdict
 
 _SAMPLED_KERNELS = 6
 
 
 class Judge:
     def __init__(
-        self, inventory: Inventory, *, strict: bool = False, all_kernels: bool = False
+        self,
+        inventory: Inventory,
+        around: Surroundings | None = None,
+        *,
+        strict: bool = False,
+        all_kernels: bool = False,
     ) -> None:
         self.inventory = inventory
+        self._around = around or Surroundings()
         self._strict = strict
         self._matrices: dict[drivers.Driver | None, list[Verdict]] = {}
         self._most_kernels = None if all_kernels else _SAMPLED_KERNELS
-        self._units = structure.units(inventory)
+        self._units = parts.units(inventory)
         # A wheel can hold a thousand libraries that were all built alike.
-        self._distinct_units = list({structure.shape(unit): unit for unit in self._units}.values())
+        alike = {(structure.shape(unit.builds), unit.part): unit for unit in self._units}
+        self._distinct_units = list(alike.values())
         # Copies are judged once, but they are counted.
-        self._counted = [unit[0] for unit in self._units if unit[0].kind == "loose"]
+        self._counted = [u.builds[0] for u in self._units if u.builds[0].kind == "loose"]
         self._counted += [library for library in inventory.libraries if library.kind == "binary"]
+        self.not_judged = tuple(package_findings.not_judged(inventory, self._around))
 
     def matrix(self, driver: drivers.Driver | None = None) -> list[Verdict]:
         """One verdict for each capability that has a product, without kernel names."""
@@ -44,9 +56,12 @@ class Judge:
     def verdict(self, device: Device) -> Verdict:
         return self._verdict(device, self._most_kernels)
 
+    def assess(self, device: Device) -> Assessment:
+        return assess(self.inventory, self._units, device, self._around, self._strict)
+
     def _verdict(self, device: Device, most_kernels: int | None) -> Verdict:
         inventory = self.inventory
-        notes = [*package_findings.not_judged(inventory), *package_findings.unknown_gpu(device)]
+        notes = [*self.not_judged, *package_findings.unknown_gpu(device)]
         verdict = partial(
             Verdict,
             package=inventory.title,
@@ -54,13 +69,14 @@ class Judge:
             driver=device.driver.name,
             local=device.local,
         )
-        if not inventory.has_cuda_code:
-            findings = (package_findings.no_cuda_code(inventory), *notes)
+        assessment = self.assess(device)
+        if not inventory.has_cuda_code and not assessment.faults:
             return verdict(
-                outcome=Outcome.NO_CUDA_CODE, summary="nothing to judge", findings=findings
+                outcome=Outcome.NO_CUDA_CODE,
+                summary="not judged" if inventory.generates_code else "nothing to judge",
+                findings=(*package_findings.no_cuda_code(inventory), *notes),
             )
         counts = self._counts(device)
-        assessment = self._assess(device)
         minimum = self._minimum_driver(device, assessment)
         if unsupported := package_findings.unsupported_gpu(device):
             return verdict(
@@ -70,10 +86,11 @@ class Judge:
                 findings=(unsupported, *notes),
                 minimum_driver=minimum,
             )
-        cost = stall.estimate(assessment.running)
+        cost = stall.total(self._stall(result) for result in assessment.libraries)
         explained = [
             *self._findings(assessment, device, most_kernels),
             *package_findings.cache_overflow(cost, device),
+            *package_findings.assumed_driver(device, assessment.outcome),
             *notes,
         ]
         explained.sort(
@@ -81,17 +98,18 @@ class Judge:
         )
         return verdict(
             outcome=assessment.outcome,
-            summary=_summary(assessment, explained, cost, device),
+            summary=summarise(assessment, explained, cost, device),
             modules=counts,
             findings=tuple(explained),
             stall_seconds=cost.seconds,
+            typical_stall_seconds=cost.typical_seconds,
             largest_module_seconds=cost.largest_module_seconds,
             cache_bytes=cost.cache_bytes,
             minimum_driver=minimum,
         )
 
-    def _assess(self, device: Device) -> Assessment:
-        return assess(self.inventory, self._units, device, self._strict)
+    def _stall(self, result: LibraryResult) -> stall.Stall:
+        return stall.of_library(result.running, result.library, self._around.is_dependency)
 
     def _counts(self, device: Device) -> ModuleCounts:
         counts: Counter[str] = Counter()
@@ -104,10 +122,11 @@ class Judge:
         """The oldest branch that adds no fault to those on the newest driver."""
 
         def faults(candidate: Device) -> int:
-            return assess(self.inventory, self._distinct_units, candidate, self._strict).faults
+            units = self._distinct_units
+            return assess(self.inventory, units, candidate, self._around, self._strict).faults
 
-        newest = Device.of(device.gpu)
-        best = assessment if device == newest else self._assess(newest)
+        newest = Device(device.gpu, drivers.newest_for(device.gpu.arch))
+        best = assessment if device == newest else self.assess(newest)
         if best.outcome is Outcome.FAILS or device.gpu.arch not in tables.capabilities():
             return None
         unavoidable = faults(newest)
@@ -126,15 +145,15 @@ class Judge:
             for target in item.group.targets
             if target.kind == SASS
         ]
-        is_newer = device.gpu.arch > max(sass, default=0)
+        is_newer = device.gpu.arch // 10 > max(sass, default=0) // 10
+        outcome = assessment.outcome
         for result in assessment.libraries:
-            yield from library_findings.gap_findings(
-                result, device, assessment.outcome, most_kernels
-            )
-            yield from library_findings.stall_findings(result, device)
-            yield from library_findings.inference_findings(result, device, is_newer, most_kernels)
+            yield from library_findings.gap_findings(result, device, outcome, most_kernels)
+            yield from library_findings.stall_findings(result, device, self._around.is_dependency)
+            yield from usage_findings(result, self.inventory, device, is_newer, most_kernels)
+            yield from () if self._strict else chosen_build(result, self._around.cuda)
         for tool in assessment.tools:
-            yield from package_findings.compiler_findings(tool, device, assessment.outcome)
+            yield from compiler_findings(tool, device, outcome)
 
 
 def every_gpu(driver: drivers.Driver | None) -> list[Device]:
@@ -151,40 +170,3 @@ def installs_on(gpu: gpus.Gpu, packages: Iterable[Inventory]) -> bool:
 
 def installable(verdicts: Iterable[Verdict], *packages: Inventory) -> list[Verdict]:
     return [verdict for verdict in verdicts if installs_on(verdict.gpu, packages)]
-
-
-def _summary(
-    assessment: Assessment, findings: list[Finding], cost: stall.Stall, device: Device
-) -> str:
-    """The reason for an outcome, in a few words."""
-    rules = {finding.rule for finding in findings if finding.severity != "note"}
-    if assessment.outcome.runs:
-        parts = []
-        if assessment.outcome is not Outcome.NATIVE:
-            parts.append(f"up to {wording.duration(cost.seconds[1])} on first use")
-        if Rule.CACHE_OVERFLOW in rules:
-            parts.append("overflows the cache")
-        if Rule.SPECIALIZED_CODE in rules:
-            parts.append("some code may not run")
-        return "; ".join(parts)
-    broken = [result for result in assessment.libraries if result.having(Role.GAP)]
-    if not broken:
-        compiler = next(tool.compiler for tool in assessment.tools if tool.blocks)
-        age = "old" if Rule.COMPILER_TOO_OLD in rules else "new"
-        return f"its {compiler.tool} {dotted(compiler.version or ())} is too {age}"
-    worst = max(broken, key=lambda result: result.weight(Role.GAP))
-    gaps = worst.having(Role.GAP)
-    decision = max(gaps, key=lambda item: item.group.weight).decision
-    if decision.needs:
-        return f"needs {drivers.requirement(decision.needs)}"
-    if decision.cause is Cause.JIT_DISABLED:
-        return "PTX JIT is disabled"
-    if decision.cause is Cause.UNKNOWN_KIND:
-        return "code of an unknown kind"
-    if assessment.outcome is Outcome.FAILS:
-        return "no kernel image"
-    name = library_findings.file_name(worst.library)
-    first = min((t for item in worst.judged for t in item.group.targets), key=lambda t: t.arch)
-    if first.arch > device.gpu.arch:
-        return f"{name} starts at sm_{first.arch}"
-    return f"no kernel image in {'part of ' if worst.having(Role.RUNS) else ''}{name}"

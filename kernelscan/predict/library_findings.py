@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import chain, islice, zip_longest
 
 from kernelscan import wording
 from kernelscan.devices import drivers
 from kernelscan.devices.device import Device
+from kernelscan.devices.tables import current_number
 from kernelscan.inventory.model import Library, dotted, targets_of
-from kernelscan.inventory.targets import PTX, UNKNOWN, Target
+from kernelscan.inventory.targets import PTX, UNKNOWN, Target, capability
 from kernelscan.predict import advice, kernel_names, stall
 from kernelscan.predict.loading import Cause
-from kernelscan.predict.rollup import Judged, LibraryResult, Role, core_runs, count
+from kernelscan.predict.usage import Judged, LibraryResult, count
 from kernelscan.predict.verdict import Finding, Outcome, Rule
 
 _DRIVER_LIMITS = {
@@ -28,7 +28,7 @@ _DRIVER_LIMITS = {
 def gap_findings(
     result: LibraryResult, device: Device, outcome: Outcome, most_kernels: int | None
 ) -> Iterator[Finding]:
-    gaps = result.having(Role.GAP)
+    gaps = result.gaps
     for cause in dict.fromkeys(item.decision.cause for item in gaps):
         items = [item for item in gaps if item.decision.cause is cause]
         rule, message, error, installer, maintainer = _explain_gap(result, items, device)
@@ -42,8 +42,18 @@ def gap_findings(
             error=error,
             outcome=outcome,
             modules=count(items),
-            kernels=_kernels(items, most_kernels),
+            kernels=sample_kernels(items, most_kernels),
+            brief=_range_of_gpus(items, device) if cause is Cause.NO_IMAGE else "",
         )
+
+
+def _range_of_gpus(items: Sequence[Judged], device: Device) -> str:
+    archs = [current_number(target.arch) for target in targets_of(item.group for item in items)]
+    if device.gpu.arch > max(archs):
+        return f"has no code for this GPU; it stops at {capability(max(archs))}"
+    if device.gpu.arch < min(archs):
+        return f"has no code for this GPU; it starts at {capability(min(archs))}"
+    return "has no code for this GPU"
 
 
 def _explain_gap(
@@ -58,8 +68,8 @@ def _explain_gap(
     if decision.cause is Cause.TOOLKIT:
         return (
             Rule.DRIVER_TOO_OLD,
-            f"built with CUDA {dotted(result.library.toolkit or ())}, which needs {needs}, "
-            f"not {driver.described}.",
+            f"built with CUDA {dotted(result.library.toolkit or ())}, which needs {needs}; "
+            f"{gpu} has {driver.described}.",
             advice.DRIVER_INSUFFICIENT,
             f"install {needs}, or a build for CUDA {driver.cuda[0]}.",
             f"also publish a build made with CUDA {driver.cuda[0]}.",
@@ -118,26 +128,26 @@ def _explain_gap(
     return Rule.NO_KERNEL_IMAGE, message, error, advice.other_build(gpu.arch), add_sass
 
 
-def _kernels(items: Sequence[Judged], most: int | None) -> tuple[str, ...]:
+def sample_kernels(items: Sequence[Judged], most: int | None) -> tuple[str, ...]:
     in_turn = chain.from_iterable(zip_longest(*(item.group.kernels for item in items)))
     return tuple(dict.fromkeys(map(kernel_names.readable, islice(filter(None, in_turn), most))))
 
 
-def stall_findings(result: LibraryResult, device: Device) -> Iterator[Finding]:
+def stall_findings(result: LibraryResult, device: Device, is_dependency: bool) -> Iterator[Finding]:
     gpu = device.gpu
     for outcome, rule in ((Outcome.JIT, Rule.PTX_JIT), (Outcome.RECOMPILE, Rule.SASS_RECOMPILE)):
-        items = [item for item in result.having(Role.RUNS) if item.decision.outcome is outcome]
+        items = [item for item in result.running if item.decision.outcome is outcome]
         if not items:
             continue
-        cost = stall.estimate(item.decision for item in items)
+        cost = stall.of_library(items, result.library, is_dependency)
         amount = wording.size(sum(item.decision.stall_bytes for item in items))
         sources = sorted({str(item.decision.image.target) for item in items if item.decision.image})
         verb = "compiles" if outcome is Outcome.JIT else "recompiles"
         kind = "PTX" if outcome is Outcome.JIT else "SASS"
         forced = f" ({device.jit.forced_by}=1 forces it)" if device.jit.forced_by else ""
         seconds = f"{wording.duration_range(cost.seconds)} if all are used"
-        if count(items) > 1 and cost.seconds[1] >= 1:
-            seconds += f" ({wording.duration_range(cost.largest_module_seconds)} for the largest)"
+        if cost.typical_seconds[1] < cost.seconds[1] >= 1:
+            seconds = f"typically {wording.duration_range(cost.typical_seconds)}, {seconds}"
         yield Finding(
             rule=rule,
             severity="warning",
@@ -155,66 +165,6 @@ def stall_findings(result: LibraryResult, device: Device) -> Iterator[Finding]:
             stall_seconds=cost.seconds,
             inferred=outcome is Outcome.RECOMPILE,
         )
-
-
-def inference_findings(
-    result: LibraryResult, device: Device, newer_than_package: bool, most_kernels: int | None
-) -> Iterator[Finding]:
-    """Say wherever the roll-up let something pass."""
-    gpu = device.gpu
-    inferred = partial(Finding, library=result.library.path, inferred=True)
-    if items := result.having(Role.FOR_OTHER_GPUS):
-        which = wording.share(count(items), result.modules)
-        runs = bool(result.having(Role.RUNS))
-        reason = (
-            "The library holds code for particular GPUs, so it presumably picks what fits."
-            if runs
-            else "All of it is for particular GPUs, so the package presumably checks before use."
-        )
-        message = f"no image for {gpu} in {which}. {reason}"
-        if newer_than_package or (runs and not core_runs(result)):
-            doubt = (
-                "this GPU is newer than all SASS in the package"
-                if newer_than_package
-                else "its most widely built modules are among them"
-            )
-            yield inferred(
-                rule=Rule.SPECIALIZED_CODE,
-                severity="warning",
-                message=f"{message} But {doubt}, so that choice may be wrong.",
-                installer_advice=f"test on this GPU; if it fails, {advice.other_build(gpu.arch)}",
-                maintainer_advice=advice.add_sass(gpu.arch),
-                error=advice.NO_KERNEL_IMAGE,
-                modules=count(items),
-                kernels=_kernels(items, most_kernels),
-            )
-        else:
-            yield inferred(
-                rule=Rule.SPECIALIZED_CODE, severity="note", message=message, modules=count(items)
-            )
-    if items := result.having(Role.ON_DEMAND):
-        message = (
-            f"PTX is kept as data in {wording.share(count(items), result.modules)}, beside SASS "
-            f"for {gpu}. It is presumably compiled one piece at a time, and is not in the stall."
-        )
-        yield inferred(
-            rule=Rule.SPECIALIZED_CODE, severity="note", message=message, modules=count(items)
-        )
-    if items := result.having(Role.LINK_TIME):
-        message = (
-            f"only LTO-IR in {wording.share(count(items), result.modules)}: input for a run-time "
-            "linker, not judged."
-        )
-        yield inferred(
-            rule=Rule.LINK_TIME_CODE, severity="note", message=message, modules=count(items)
-        )
-    if result.passed_over:
-        message = (
-            f"judged as the best of {len(result.passed_over) + 1} builds that differ by a tag "
-            f"(others: {wording.listed(map(file_name, result.passed_over), 2)}). "
-            "The package may load another."
-        )
-        yield inferred(rule=Rule.ALTERNATIVE_LIBRARIES, severity="note", message=message)
 
 
 def file_name(library: Library) -> str:

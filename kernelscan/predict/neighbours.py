@@ -8,7 +8,10 @@ from collections.abc import Iterator, Sequence
 
 from kernelscan.inventory.installation import InstalledSet
 from kernelscan.inventory.model import Binary, Inventory, canonical_name
+from kernelscan.inventory.requirements import required_names
+from kernelscan.predict import structure
 from kernelscan.predict.verdict import Finding, Rule
+from kernelscan.wording import listed
 
 _RUNTIME = re.compile(r"(?:libcudart[-.\w]*\.so\.|cudart64_)(1\d)")
 _FLAVOUR = re.compile(r"-(?:cpu|gpu|cu(?:da)?\d*x?)(?=-|$)")
@@ -40,6 +43,14 @@ def neighbour_findings(installation: InstalledSet) -> Iterator[Finding]:
                 "build.",
                 inferred=True,
             )
+    if installation.left_out:
+        yield Finding(
+            rule=Rule.NOT_SELECTED,
+            severity="warning",
+            message="the lock file has more, which was left out: "
+            f"{listed(installation.left_out, 12)}.",
+            installer_advice="add the flags for those that you install.",
+        )
     for item in installation.unjudged:
         yield Finding(
             rule=Rule.NOT_JUDGED,
@@ -64,9 +75,19 @@ def _major(package: Inventory, binary: Binary, least_code: int = 0) -> int | Non
     return None
 
 
+def _loaded_binaries(package: Inventory, owners: dict[str, list[Inventory]]) -> list[Binary]:
+    """Without the builds for another CUDA, of a library that has one for the runtime here."""
+    present = {int(match[1]) for name in owners if (match := _RUNTIME.match(name))}
+    unused = set()
+    for builds in structure.units(package):
+        others = {build.path for build in builds if (build.toolkit or (0, 0))[0] not in present}
+        unused |= others if len(others) < len(builds) else set()
+    return [binary for binary in package.binaries if binary.path not in unused]
+
+
 def _mixed_majors(package: Inventory, owners: dict[str, list[Inventory]]) -> Iterator[Finding]:
     reported = set()
-    for binary in package.binaries:
+    for binary in _loaded_binaries(package, owners):
         major = _major(package, binary) if binary.needed else None
         least_code = _HELPER_KERNEL_BYTES if _runtime_major(binary) else 0
         for name in binary.needed if major else ():
@@ -92,13 +113,12 @@ def _cuda_companion(
 ) -> Inventory | None:
     """A package whose presence suggests that this one should have had CUDA code."""
     name = canonical_name(package.name)
-    if package.has_cuda_code or _SAYS_CUDA.search(name):
+    is_for_gpus = package.has_cuda_code or package.generates_code or package.is_for_amd
+    if is_for_gpus or _SAYS_CUDA.search(name):
         return None
     says_cpu = _SAYS_CPU.search(f"{name}+{package.version}")
     if not with_cuda or not (package.binaries or says_cpu):
         return None
-    from kernelscan.inventory.requirements import required_names
-
     own_files = {name for binary in package.binaries for name in binary.names}
     for other in with_cuda:
         other_name = canonical_name(other.name)

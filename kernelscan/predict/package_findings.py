@@ -1,21 +1,23 @@
-"""Findings about a package as a whole: its driver, its compilers and what was not judged."""
+"""Findings about a package as a whole: its driver, its cache and what was not judged."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from kernelscan import wording
-from kernelscan.devices import drivers, tables
+from kernelscan.devices import tables
 from kernelscan.devices.device import (
     DEFAULT_CACHE_BYTES,
     JETSON_CACHE_BYTES,
     LARGEST_CACHE_BYTES,
     Device,
 )
-from kernelscan.inventory.model import Compiler, Inventory, dotted
+from kernelscan.inventory.model import Inventory
 from kernelscan.predict import advice
-from kernelscan.predict.compilers import Fit, ToolChoice
+from kernelscan.predict.on_demand import Feature
 from kernelscan.predict.stall import Stall
+from kernelscan.predict.surroundings import Surroundings
+from kernelscan.predict.usage import Excuse
 from kernelscan.predict.verdict import Finding, Outcome, Rule
 
 
@@ -52,24 +54,40 @@ def unknown_gpu(device: Device) -> Iterator[Finding]:
         yield Finding(rule=Rule.UNKNOWN_GPU, severity="note", message=message, inferred=True)
 
 
-def no_cuda_code(inventory: Inventory) -> Finding:
+def assumed_driver(device: Device, outcome: Outcome) -> Iterator[Finding]:
+    known = tables.capabilities().get(device.gpu.arch)
+    if known and known.usual_stack and not device.driver.name and outcome is not Outcome.NATIVE:
+        yield Finding(
+            rule=Rule.ASSUMED_DRIVER,
+            severity="note",
+            message=f"{device.gpu} is judged with {known.usual_stack.name}, which has "
+            f"{device.driver.described}. A later one may do better; name it with --driver.",
+            inferred=True,
+        )
+
+
+def no_cuda_code(inventory: Inventory) -> Iterator[Finding]:
+    """Nothing for a package that makes its code at run time: that is said as not judged."""
+    if inventory.generates_code:
+        return
     message = "no CUDA code: this is a CPU-only build, or its GPU code comes from elsewhere."
-    if inventory.libraries:
+    if inventory.is_for_amd:
+        message = "no CUDA code: this is a ROCm build, for AMD GPUs."
+    elif inventory.libraries:
         message = "no CUDA code that a driver could launch."
-    return Finding(
+    yield Finding(
         rule=Rule.NO_CUDA_CODE,
         severity="warning",
         message=message,
-        installer_advice="if you expected GPU support, install the project's CUDA build, which "
-        "often has another "
-        "name or index.",
-        maintainer_advice="check that the build found nvcc and that the wheel includes the CUDA "
-        "library.",
+        installer_advice="if you expected support for NVIDIA GPUs, install the project's CUDA "
+        "build, which often has another name or index.",
+        maintainer_advice="check that the build found nvcc and that the wheel includes the "
+        "CUDA library.",
         outcome=Outcome.NO_CUDA_CODE,
     )
 
 
-def not_judged(inventory: Inventory) -> Iterator[Finding]:
+def not_judged(inventory: Inventory, around: Surroundings) -> Iterator[Finding]:
     def note(paths: tuple[str, ...], message: str) -> Iterator[Finding]:
         if paths:
             more = f" The same goes for {len(paths) - 1} more." if paths[1:] else ""
@@ -77,16 +95,40 @@ def not_judged(inventory: Inventory) -> Iterator[Finding]:
                 rule=Rule.NOT_JUDGED, severity="note", library=paths[0], message=message + more
             )
 
-    if not any(compiler.tool == "nvrtc" for compiler in inventory.compilers):
+    if around.nvrtc and inventory.nvrtc_users and not inventory.has_cuda_code:
+        message = "compiles its kernels with NVRTC, which is judged in the package that ships it."
+        yield from note(inventory.nvrtc_users, message)
+    elif not around.nvrtc and all(compiler.tool != "nvrtc" for compiler in inventory.compilers):
         yield from note(
             inventory.nvrtc_users,
             "compiles kernels with an NVRTC that this package does not ship; that part was "
             "not judged.",
         )
+    if inventory.generates_code and not inventory.nvrtc_users:
+        yield from note(
+            inventory.module_loaders,
+            "has no precompiled kernels, and hands the driver code that it makes or finds at run "
+            "time; that code cannot be judged.",
+        )
     yield from note(inventory.amd_libraries, "holds AMD (HIP) code, which was not judged.")
     yield from note(
         tuple(library.path for library in inventory.libraries if library.kind == "link-input"),
         "input for a later link; listed and not judged.",
+    )
+
+
+def on_demand_library(
+    feature: Feature, library: str | None, outcome: Outcome, device: Device
+) -> Finding:
+    state = "stalls at its first use" if outcome.runs else "is not available"
+    return Finding(
+        rule=Rule.ON_DEMAND_LIBRARY,
+        severity="note",
+        library=library,
+        message=f"{feature} {state} on {device.gpu}. {Excuse.ON_DEMAND.value}",
+        inferred=True,
+        error=None if outcome.runs else advice.NO_KERNEL_IMAGE,
+        brief=str(feature),
     )
 
 
@@ -109,80 +151,20 @@ def cache_overflow(cost: Stall, device: Device) -> Iterator[Finding]:
         return
     kind = "default cache" if device.jit.cache_bytes is None else "cache"
     problem = f"exceeds the {wording.size(limit)} {kind}" if limit else "is not cached here"
-    fix = f"set CUDA_CACHE_MAXSIZE={LARGEST_CACHE_BYTES}, which is the maximum"
+    steps = [] if limit else ["unset CUDA_CACHE_DISABLE"]
+    if limit < LARGEST_CACHE_BYTES:
+        steps.append(f"set CUDA_CACHE_MAXSIZE={LARGEST_CACHE_BYTES}")
+    fix = f"{' and '.join(steps)}, which is the maximum."
+    if cost.cache_bytes > LARGEST_CACHE_BYTES:
+        fix = (
+            f"no cache can hold all of it, so use a build that includes "
+            f"{device.gpu.compute_capability}. Most jobs load only a part of it."
+        )
     yield Finding(
         rule=Rule.CACHE_OVERFLOW,
         severity="warning",
-        message=f"the compiled code (up to {wording.size(cost.cache_bytes)}) {problem}, so the "
-        "stall "
-        "can return on every run.",
-        installer_advice=f"{fix}." if limit else f"unset CUDA_CACHE_DISABLE and {fix}.",
+        message=f"the code compiled for {device.gpu} (up to {wording.size(cost.cache_bytes)}) "
+        f"{problem}, so the stall can return on every run.",
+        installer_advice=fix,
         maintainer_advice=advice.add_sass(device.gpu.arch),
     )
-
-
-def compiler_findings(tool: ToolChoice, device: Device, outcome: Outcome) -> Iterator[Finding]:
-    compiler, gpu = tool.compiler, device.gpu
-    for other in tool.risky if tool.fit is Fit.WORKS else ():
-        yield _newer_than_driver(
-            other, device, None, " The package may pick it over the older one."
-        )
-    effect = outcome if tool.blocks else None
-    caveat = " The library may fall back to other code." if tool.embedded else ""
-    if tool.fit is Fit.UNKNOWN_VERSION:
-        message = f"cannot tell whether this {compiler.tool} can target {gpu}; not judged."
-        yield Finding(
-            rule=Rule.NOT_JUDGED, severity="warning", library=compiler.path, message=message
-        )
-    elif tool.fit is Fit.NEWER_THAN_DRIVER:
-        yield _newer_than_driver(compiler, device, effect, caveat)
-    elif tool.fit is not Fit.WORKS:
-        too_old = tool.fit is Fit.OLDER_THAN_GPU
-        needed = advice.toolkit_for(gpu.arch)
-        yield Finding(
-            rule=Rule.COMPILER_TOO_OLD if too_old else Rule.COMPILER_TOO_NEW,
-            severity="error" if effect else "warning",
-            library=compiler.path,
-            message=f"the bundled {_named(compiler)} cannot compile for {gpu}, "
-            f"which needs {needed}.{caveat}",
-            installer_advice=f"use a release that bundles {needed}, or point the package at such a "
-            f"{compiler.tool} if it has a setting for that.",
-            maintainer_advice=f"bundle {compiler.tool} from {needed}.",
-            error=_compiler_error(compiler, gpu.arch),
-            outcome=effect,
-        )
-    elif compiler.tool == "nvrtc" and compiler.version and compiler.version > device.driver.cuda:
-        message = (
-            f"{device.driver.described} loads the cubins of {_named(compiler)} but not its PTX."
-        )
-        yield Finding(
-            rule=Rule.PTX_TOO_NEW, severity="note", library=compiler.path, message=message
-        )
-
-
-def _newer_than_driver(
-    compiler: Compiler, device: Device, effect: Outcome | None, caveat: str
-) -> Finding:
-    needs = drivers.requirement(drivers.cuda_to_run(compiler.version or (0, 0)))
-    return Finding(
-        rule=Rule.DRIVER_TOO_OLD,
-        severity="error" if effect else "warning",
-        library=compiler.path,
-        message=f"code from the bundled {_named(compiler)} needs {needs}, not "
-        f"{device.driver.described}.{caveat}",
-        installer_advice=f"install {needs}, or a build for CUDA {device.driver.cuda[0]}.",
-        maintainer_advice=f"bundle {compiler.tool} from CUDA {device.driver.cuda[0]} too.",
-        error=advice.INVALID_IMAGE,
-        outcome=effect,
-        inferred=True,
-    )
-
-
-def _named(compiler: Compiler) -> str:
-    return f"{compiler.tool} {dotted(compiler.version or ())}"
-
-
-def _compiler_error(compiler: Compiler, arch: int) -> str:
-    if compiler.tool == "nvrtc":
-        return "nvrtc: error: invalid value for --gpu-architecture (-arch)"
-    return f"Value 'sm_{arch}{'a' if arch >= 90 else ''}' is not defined for option 'gpu-name'"

@@ -1,4 +1,4 @@
-"""What a package's layout says about how its code is used. All of this is inference."""
+"""How a package's code is laid out: its builds of one library, and its kinds of module."""
 
 from __future__ import annotations
 
@@ -7,10 +7,19 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import takewhile
 
 from kernelscan.devices.tables import capabilities, current_number
-from kernelscan.inventory.model import ImageBytes, Inventory, Library, ModuleGroup
+from kernelscan.inventory.model import (
+    Image,
+    ImageBytes,
+    Inventory,
+    Library,
+    ModuleGroup,
+    Version,
+    is_vendored_path,
+)
 from kernelscan.inventory.targets import LTO, PTX, SASS, Target
 
 # Builds of one library; a process loads one of them.
@@ -20,10 +29,9 @@ _VARIANT_TAG = re.compile(
     r"(?<![a-z])(?:(cu)(?:da)?[_-]?v?\d{2,3}(?:[._]\d)?|(sm)_?\d{2,3}[af]?|(torch|pt)\d{2,3}"
     r"|(cp)(?:ython-)?3\d{1,2}t?)(?![a-z\d])"
 )
+_CUDA_TAG = re.compile(r"(?<![a-z])cu(?:da)?[_-]?v?(1\d)[._]?(\d)?(?![a-z\d])")
 # These also have an untagged sibling: _swigfaiss.so and _swigfaiss_avx2.so.
 _OPTIONAL_TAG = re.compile(r"[_-]avx\d*(?:_spr)?(?![a-z\d])|(?<=\.so)(?:\.\d+)+$")
-# Where auditwheel and delvewheel put other projects' libraries.
-_VENDORED = re.compile(r"(^|/)[^/]*\.libs/")
 # One late start can be an oversight. Two beside the common code, as in cuSOLVER, are a plan.
 _TIERS = 3
 
@@ -59,7 +67,11 @@ def _variant_key(path: str) -> str:
 
 
 def _without_copies(libraries: list[Library]) -> Alternatives:
-    return tuple({(lib.groups, lib.toolkit): lib for lib in reversed(libraries)}.values())[::-1]
+    return tuple(
+        {
+            (lib.groups, lib.relocatable, _built_for(lib)): lib for lib in reversed(libraries)
+        }.values()
+    )[::-1]
 
 
 def as_set(files: Sequence[Library]) -> Library:
@@ -113,34 +125,70 @@ def shape(unit: Alternatives) -> Hashable:
 
 
 def is_vendored(library: Library) -> bool:
-    return bool(_VENDORED.search(library.path))
+    return is_vendored_path(library.path)
 
 
-def is_link_time_code(group: ModuleGroup) -> bool:
+def builds_for(builds: Alternatives, cuda: Version | None) -> Alternatives:
+    """Those that a package would load beside this CUDA: its own, or the nearest of its major."""
+    if cuda is None or len(builds) == 1:
+        return builds
+    versions = [_built_for(build) for build in builds]
+    same_major = [version for version in versions if version and version[0] == cuda[0]]
+    if not same_major:
+        return builds
+    wanted = max((version for version in same_major if version <= cuda), default=min(same_major))
+    return tuple(build for build, v in zip(builds, versions, strict=True) if v == wanted)
+
+
+def _built_for(build: Library) -> Version | None:
+    match = _CUDA_TAG.search(build.path.lower())
+    return (int(match[1]), int(match[2] or 0)) if match else build.toolkit
+
+
+def is_link_input(group: ModuleGroup) -> bool:
     return all(image.target.kind == LTO for image in group.images)
 
 
-def _loadable(group: ModuleGroup) -> list[Target]:
+def has_lto(group: ModuleGroup) -> bool:
+    return any(image.target.kind == LTO for image in group.images)
+
+
+def loadable_targets(group: ModuleGroup) -> list[Target]:
     return [image.target for image in group.images if image.target.kind in (SASS, PTX)]
 
 
+def architectures(group: ModuleGroup) -> frozenset[int]:
+    return _architectures(group.images)
+
+
+@lru_cache(maxsize=4096)
+def _architectures(images: tuple[Image, ...]) -> frozenset[int]:
+    targets = (image.target for image in images)
+    return frozenset(current_number(t.arch) for t in targets if t.kind in (SASS, PTX))
+
+
 def generations(group: ModuleGroup) -> int:
-    return len({current_number(target.arch) // 10 for target in _loadable(group)})
+    return len({arch // 10 for arch in architectures(group)})
+
+
+def is_marked_special(group: ModuleGroup) -> bool:
+    """Built only for `a` or `f` targets, or with placeholder PTX, which is never an oversight."""
+    has_placeholder = any(image.empty and image.target.kind == PTX for image in group.images)
+    return has_placeholder or all(target.suffix for target in loadable_targets(group))
 
 
 def is_specialised(group: ModuleGroup) -> bool:
-    """Built only for `a` or `f` targets or for one generation, or with placeholder PTX."""
-    targets = _loadable(group)
-    if not targets:
-        return False
-    has_placeholder = any(image.empty and image.target.kind == PTX for image in group.images)
-    return generations(group) == 1 or all(t.suffix for t in targets) or has_placeholder
+    return generations(group) == 1 or (generations(group) > 1 and is_marked_special(group))
+
+
+def is_general(group: ModuleGroup) -> bool:
+    return generations(group) > 1 and not is_marked_special(group)
 
 
 def picks_kernels_per_gpu(library: Library) -> bool:
     """It has specialised modules, or tiers of modules that start at ever later generations."""
-    groups = [group for group in library.judged_groups if _loadable(group)]
-    starts = {min(target.arch for target in _loadable(group)) // 10 for group in groups}
+    groups = [group for group in library.judged_groups if architectures(group)]
+    starts = {min(architectures(group)) // 10 for group in groups}
     return len(starts) >= _TIERS or any(map(is_specialised, groups))
 
 
@@ -149,12 +197,12 @@ def is_optional(library: Library) -> bool:
 
     Plain PTX, or SASS for two architectures, shows that it was meant for GPUs in general.
     """
-    groups = [group for group in library.judged_groups if not is_link_time_code(group)]
+    groups = [group for group in library.judged_groups if not is_link_input(group)]
     return all(_is_for_one_architecture(group) for group in groups)
 
 
 def _is_for_one_architecture(group: ModuleGroup) -> bool:
-    targets = _loadable(group)
+    targets = loadable_targets(group)
     if any(target.kind == PTX and not target.suffix for target in targets):
         return False
     known = capabilities()
@@ -162,7 +210,7 @@ def _is_for_one_architecture(group: ModuleGroup) -> bool:
     return is_specialised(group) and (len(names) == 1 or all(t.suffix for t in targets))
 
 
-def is_on_demand_ptx(group: ModuleGroup, library: Library) -> bool:
+def is_ptx_as_data(group: ModuleGroup, library: Library) -> bool:
     """PTX that a library keeps as data and compiles piece by piece, as cuFFT does."""
     only_ptx = all(image.target.kind == PTX for image in group.images)
     return only_ptx and library.kind == "binary" and not group.registered

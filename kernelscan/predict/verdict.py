@@ -37,7 +37,7 @@ class Outcome(_Named):
 
     @property
     def runs(self) -> bool:
-        return self <= Outcome.JIT
+        return self in (Outcome.NATIVE, Outcome.RECOMPILE, Outcome.JIT)
 
     def __lt__(self, other: str) -> bool:
         return _rank(self) < _rank(other)
@@ -56,6 +56,8 @@ _RANKS = {outcome.value: rank for rank, outcome in enumerate(Outcome)}
 
 
 def _rank(name: str) -> int:
+    if isinstance(name, Outcome):
+        return _RANKS[name]
     text = str(expect(name, str, "what an outcome is compared with", "an outcome or its name"))
     if text not in _RANKS:
         raise UsageError(f"unknown outcome {text!r}{suggestion(text, _RANKS)}")
@@ -93,6 +95,10 @@ class Rule(_Named):
     UNUSED_SETTING = "unused-setting"
     MIXED_CUDA_MAJORS = "mixed-cuda-majors"
     CPU_ONLY_BUILD = "cpu-only-build"
+    ON_DEMAND_LIBRARY = "on-demand-library"
+    LEFT_OVER = "left-over"
+    ASSUMED_DRIVER = "assumed-driver"
+    NOT_SELECTED = "not-selected"
     OUTSIDE_LINK = "outside-link"
 
 
@@ -112,6 +118,8 @@ class Finding:
     kernels: tuple[str, ...] = ()
     stall_seconds: tuple[float, float] = (0, 0)
     inferred: bool = False
+    # Its gist, for a summary with room for a few words only.
+    brief: str = ""
 
     def without_effect(self) -> Finding:
         """The same words, standing for no outcome and failing no check."""
@@ -127,10 +135,14 @@ class Finding:
             return "Check this part separately."
         return " ".join(parts) or "No action is needed."
 
+    def for_users(self) -> Finding:
+        """Without the advice for whoever builds the package."""
+        return replace(self, maintainer_advice="") if self.installer_advice else self
+
     @property
     def fixes(self) -> list[tuple[str, str]]:
         labelled = (
-            ("If you install it", self.installer_advice),
+            ("If you install it" if self.maintainer_advice else "Next", self.installer_advice),
             ("If you build it", self.maintainer_advice),
         )
         return [(label, text) for label, text in labelled if text]
@@ -178,6 +190,8 @@ class Verdict:
     # The oldest driver branch on which it works as well as on a current one.
     minimum_driver: str | None = None
     local: bool = False
+    # What a job is likely to meet; `stall_seconds` is the cost of every module.
+    typical_stall_seconds: tuple[float, float] = (0, 0)
 
     @property
     def device(self) -> str:
@@ -196,13 +210,31 @@ class Verdict:
         return "\n".join([head, *map(str, self.findings)])
 
 
+class Share(NamedTuple):
+    """What one package means for its installation on one GPU."""
+
+    verdict: Verdict
+    # The most that it makes of the overall outcome; None if it does not count.
+    effect: Outcome | None
+    # The position of the package through which it can be changed, which may be its own.
+    owner: int
+
+    @property
+    def severity(self) -> tuple[int, float]:
+        if self.effect is None:
+            return 0, 0
+        return 0 if self.effect.runs else self.effect.badness, self.verdict.typical_stall_seconds[1]
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class InstallationVerdict(Verdict):
     """The verdict on a whole installation, which `package` names."""
 
     # The package to change comes first.
     at_fault: tuple[str, ...] = ()
-    # Each package's own, in the installation's order.
-    parts: tuple[Verdict, ...] = ()
+    # In the order of the installation's packages.
+    shares: tuple[Share, ...] = ()
+    # The positions of the packages that cause the outcome, the gravest first.
+    culprits: tuple[int, ...] = ()
     # Those of `findings` that belong to no single package.
     shared_findings: tuple[Finding, ...] = ()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 
 from kernelscan.containers.blob import Blob, StreamBlob
@@ -16,8 +17,9 @@ from kernelscan.containers.work import ScanOptions
 from kernelscan.containers.zip_archive import ZipArchive
 from kernelscan.errors import ReadError, reading
 from kernelscan.formats import sniff
+from kernelscan.formats.reader import read_first_modules
 from kernelscan.formats.window import Chunks
-from kernelscan.inventory.model import Inventory
+from kernelscan.inventory.model import Inventory, Library
 from kernelscan.remote import cache
 from kernelscan.remote.artifact import Artifact, local_path
 from kernelscan.remote.http import Http, origin
@@ -32,8 +34,32 @@ class Fetcher:
         self._options = options
         # A cached inventory has only a sample of the kernel names.
         self._use_cache = use_cache and options.name_kernels is None
+        self._already_read: dict[Artifact, list[Scanned]] = {}
 
     def read(self, artifact: Artifact) -> list[Scanned]:
+        if artifact not in self._already_read:
+            found = self._read(artifact)
+            self._already_read[artifact] = [
+                replace(item, is_local=False) if isinstance(item, Inventory) else item
+                for item in found
+            ]
+        return self._already_read[artifact]
+
+    def first_modules(self, artifact: Artifact, path: str, most: int) -> Library | None:
+        """The start of one library. None if it is not there, or the whole is as cheap."""
+        if local_path(artifact.url) or artifact in self._already_read or self._by_hash(artifact):
+            return None
+        with reading(artifact.shown):
+            if (size := self._http.ranged_size(artifact.url)) is None:
+                return None
+            with closing(HttpBlob(self._http, artifact.url, size)) as blob:
+                for member in ZipArchive(blob).members:
+                    if member.name == path:
+                        with member.start() as window:
+                            return read_first_modules(window, path, most)
+        return None
+
+    def _read(self, artifact: Artifact) -> list[Scanned]:
         if path := local_path(artifact.url):
             return list(read_path(path, self._options))
         try:
@@ -42,13 +68,16 @@ class Fetcher:
         except ReadError as error:
             return [error]
 
-    def _read_remote(self, artifact: Artifact) -> list[Scanned]:
+    def _by_hash(self, artifact: Artifact) -> Inventory | None:
+        if not artifact.sha256:
+            return None
         # A hash that we could not verify is trusted only for the server that claimed it.
+        sha256, server = artifact.sha256.lower(), f"{origin(artifact.url)}"
+        return self._cached(artifact, sha256) or self._cached(artifact, server + sha256)
+
+    def _read_remote(self, artifact: Artifact) -> list[Scanned]:
         server = f"{origin(artifact.url)}"
-        sha256 = artifact.sha256.lower() if artifact.sha256 else None
-        if sha256 and (
-            hit := self._cached(artifact, sha256) or self._cached(artifact, server + sha256)
-        ):
+        if hit := self._by_hash(artifact):
             return [hit]
         size = self._http.ranged_size(artifact.url)
         if size is None:

@@ -11,7 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from kernelscan.errors import ReadError, reading
+from kernelscan.errors import NoReleaseError, ReadError, reading
 from kernelscan.remote.artifact import Artifact, as_url, local_path
 from kernelscan.remote.http import Http, NotFoundError
 from kernelscan.remote.pages import ACCEPT, ListedFile, listed_file, parse_page
@@ -45,11 +45,11 @@ class Index:
         files = list(self._files(canonicalize_name(requirement.name)))
         if not files:
             places = listed(map(without_secrets, self._settings.indexes)) or "the find-links"
-            raise ReadError(f"no such file, and project not found (404) on {places}")
+            raise NoReleaseError(f"no such file, and project not found (404) on {places}")
         matching = [file for file in files if requirement.specifier.contains(file.version, True)]
         if not matching:
             versions = sorted({file.version for file in files}, reverse=True)
-            raise ReadError(f"no release matches; there are {listed(versions)}")
+            raise NoReleaseError(f"no release matches; there are {listed(versions)}")
         best: dict[Version, tuple[tuple[bool, int], Release]] = {}
         for file in matching:
             rank = self._platform.rank(file.artifact.file_name)
@@ -59,7 +59,7 @@ class Index:
                     best[file.version] = order, Release(file.version, file.artifact, file.yanked)
         if not best:
             has_wheels = any(file.is_wheel for file in matching)
-            raise ReadError(
+            raise NoReleaseError(
                 f"no wheel for {self._platform}; try --platform or --python-version"
                 if has_wheels
                 else "it is distributed only as source, which cannot be judged"

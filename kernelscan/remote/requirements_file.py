@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+
+from packaging.requirements import Requirement
 
 from kernelscan.errors import ReadError, suggestion
 from kernelscan.inventory.installation import Unjudged
+from kernelscan.inventory.requirements import name_of
 from kernelscan.remote.artifact import Artifact, as_url
 from kernelscan.remote.index import parse_requirement
 from kernelscan.remote.platforms import Platform
@@ -70,6 +74,13 @@ class Wanted:
             self.unjudged.append(Unjudged(requirement.name, _NEEDS_BUILDING))
         else:
             self.requirements.append(str(requirement))
+
+    def chosen_from(self, pins: Sequence[Requirement]) -> set[str]:
+        """The names that somebody chose. What `pip freeze` wrote names nearly all, and so none."""
+        names = set(map(name_of, self.requirements))
+        exact = {name_of(text) for text in self.requirements if "==" in text.partition(";")[0]}
+        is_frozen = 2 * sum(name_of(pin.name) in exact for pin in pins) > len(pins)
+        return set() if is_frozen else names
 
     def read(self, path: str, *, constrains: bool = False, parents: tuple[str, ...] = ()) -> None:
         if os.path.realpath(path) in parents:

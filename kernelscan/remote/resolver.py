@@ -8,11 +8,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from kernelscan.errors import ReadError, UsageError
+from kernelscan.errors import ReadError, UnresolvableError, UsageError
 from kernelscan.inventory.installation import Unjudged
 from kernelscan.inventory.model import canonical_name
 from kernelscan.remote.artifact import as_url, local_path
@@ -26,13 +27,15 @@ _MOST_SOURCE_ONLY = 50
 _SECONDS = 900
 
 
-def resolve(wanted: Wanted, settings: PipSettings) -> tuple[list[Requirement], list[Unjudged]]:
+def resolve(
+    wanted: Wanted, settings: PipSettings, preferred: Sequence[str] = (), *, lowest: bool = False
+) -> tuple[list[Requirement], list[Unjudged]]:
     """Pinned requirements, and the packages that were left out for having no wheel."""
     source_only: list[str] = []
     # What is built from a folder or a repository must not be replaced by its namesake on an index.
     excluded = [item.name for item in wanted.unjudged if re.fullmatch(r"\w[\w.-]*", item.name)]
     while wanted.requirements:
-        result = _run_uv(wanted, settings, excluded + source_only)
+        result = _run_uv(wanted, settings, excluded + source_only, preferred, lowest)
         if result.returncode == 0:
             lines = [line.strip() for line in result.stdout.splitlines()]
             pins = [parse_requirement(line) for line in lines if line and line[0] not in "#-"]
@@ -45,28 +48,36 @@ def resolve(wanted: Wanted, settings: PipSettings) -> tuple[list[Requirement], l
         message = " ".join(result.stderr.encode("ascii", "ignore").decode().split())
         more = set(map(canonical_name, _SOURCE_ONLY.findall(message))) - set(source_only)
         if not more or len(source_only) > _MOST_SOURCE_ONLY:
-            raise ReadError(f"cannot resolve the dependencies: {without_secrets(message)[:800]}")
+            kind = UnresolvableError if "No solution found" in message else ReadError
+            raise kind(f"cannot resolve the dependencies: {without_secrets(message)[:800]}")
         source_only += sorted(more)
     return [], []
 
 
 def _run_uv(
-    wanted: Wanted, settings: PipSettings, excluded: list[str]
+    wanted: Wanted,
+    settings: PipSettings,
+    excluded: list[str],
+    preferred: Sequence[str],
+    lowest: bool,
 ) -> subprocess.CompletedProcess[str]:
     platform = wanted.platform
     with tempfile.TemporaryDirectory() as folder:
         command = [
-            *(_uv(), "pip", "compile", "-", "--no-build", "--no-config", "--no-cache", "--quiet"),
+            *(_uv(), "pip", "compile", "-", "--no-build", "--no-config", "--no-cache"),
             *("--no-header", "--no-annotate", "--no-python-downloads", "--color=never"),
             *("--python", sys.executable, "--python-version", platform.python_version),
             # As pip does.
             "--index-strategy=unsafe-best-match",
             *([f"--python-platform={platform.uv_name}"] if platform.uv_name else []),
             *(["--prerelease=allow"] if wanted.prereleases else []),
+            *(["--resolution=lowest-direct"] if lowest else []),
             *(["--no-index"] if settings.no_index else []),
             *(f"--allow-insecure-host={host}" for host in settings.trusted_hosts),
         ]
-        for option, lines in (("constraints", wanted.constraints), ("excludes", excluded)):
+        # uv keeps to the pins that it finds in its output file.
+        files = {"constraints": wanted.constraints, "excludes": excluded, "output-file": preferred}
+        for option, lines in files.items():
             if lines:
                 Path(folder, option).write_text("\n".join(lines), encoding="utf-8")
                 command.append(f"--{option}={option}")

@@ -16,6 +16,8 @@ class Detail(NamedTuple):
     verbose: bool = False
     all_kernels: bool = False
     colour: bool = False
+    # The most findings to show, when all of them would not fit on a screen.
+    room: int | None = None
 
     @property
     def most_kernels(self) -> int | None:
@@ -35,6 +37,19 @@ class Paragraph:
     lines: Sequence[str]
     # It continues the block before it.
     attached: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    outcome: Outcome
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Labelled lines."""
+
+    rows: Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -75,4 +90,4 @@ class Unreadable:
     text: str
 
 
-Block = Heading | Paragraph | Command | Table | Remark | Conclusion | Unreadable
+Block = Heading | Answer | Fields | Paragraph | Command | Table | Remark | Conclusion | Unreadable

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from kernelscan.gate.report import Run
-from kernelscan.render import messages, tables
+from kernelscan.render import messages
+from kernelscan.render.conclusion import conclusion
 from kernelscan.render.document import Detail
 from kernelscan.wording import plain
 
 
 def render(run: Run, detail: Detail) -> str:
     commands = [_command("error", "unreadable input", plain(str(error))) for error in run.errors]
-    for package, ruling in run.every_ruling:
+    for package, ruling in run.shown_rulings:
         # A step can show only ten of each level, so notes are left to -v.
         if ruling.level != "note" or detail.verbose:
             level = "notice" if ruling.level == "note" else ruling.level
@@ -18,7 +19,7 @@ def render(run: Run, detail: Detail) -> str:
             commands.append(_command(level, ruling.finding.rule, message))
     if not run.exit_code:
         names = ", ".join(dict.fromkeys(report.package.title for report in run.reports))
-        result = tables.conclusion(run) or "Scanned; no check was asked for."
+        result = conclusion(run) or "Scanned; no check was asked for."
         commands.append(
             _command("notice", "result", plain(f"{run.installation or names}: {result}"))
         )

@@ -6,7 +6,7 @@ import json
 from typing import TYPE_CHECKING
 
 from kernelscan.devices.gpus import Gpu
-from kernelscan.gate.report import PackageReport, Run, Search
+from kernelscan.gate.report import PackageReport, Run, Search, Suggestion
 from kernelscan.gate.rulings import Ruling
 from kernelscan.inventory import stored
 from kernelscan.inventory.stored import Json
@@ -33,6 +33,9 @@ def render(run: Run, detail: Detail) -> str:
     if run.installation:
         document["overall"] = [_overall(overall) for overall in run.overall]
         document["matrix"] = [_matrix_row(row) | {"at_fault": row.at_fault} for row in run.matrix()]
+    if run.suggestion is not None:
+        document["suggestion"] = _suggestion(run.suggestion) if run.suggestion else None
+        document["suggestion_message"] = run.suggestion.message
     if run.search:
         document["search"] = _search(run.search)
     return json.dumps(document, indent=2) + "\n"
@@ -55,6 +58,7 @@ def _matrix_row(verdict: Verdict) -> Json:
         "outcome": verdict.outcome,
         "minimum_driver": verdict.minimum_driver,
         "stall_seconds": verdict.stall_seconds,
+        "typical_stall_seconds": verdict.typical_stall_seconds,
     }
 
 
@@ -71,6 +75,7 @@ def _verdict(verdict: Verdict, report: PackageReport) -> Json:
         "summary": verdict.summary,
         "modules": verdict.modules._asdict(),
         "stall_seconds": verdict.stall_seconds,
+        "typical_stall_seconds": verdict.typical_stall_seconds,
         "largest_module_seconds": verdict.largest_module_seconds,
         "cache_bytes": verdict.cache_bytes,
         "minimum_driver": verdict.minimum_driver,
@@ -122,7 +127,16 @@ def _overall(overall: InstallationVerdict) -> Json:
         "outcome": overall.outcome,
         "at_fault": overall.at_fault,
         "stall_seconds": overall.stall_seconds,
+        "typical_stall_seconds": overall.typical_stall_seconds,
         "minimum_driver": overall.minimum_driver,
+    }
+
+
+def _suggestion(suggestion: Suggestion) -> Json:
+    return {
+        "requirements": suggestion.requirements,
+        "command": suggestion.command,
+        "checked": suggestion.checked,
     }
 
 

@@ -19,13 +19,19 @@ def render(run: Run, detail: Detail) -> str:
         package = report.package
         suite = _suite(root, f"{package.title} ({package.tag})" if package.tag else package.title)
         for verdict in report.verdicts:
-            _case(suite, verdict.device, package, report.about(verdict), detail)
+            _case(
+                suite,
+                verdict.device,
+                package,
+                list(map(report.shown, report.about(verdict))),
+                detail,
+            )
         if report.about(None) or not report.verdicts:
             _case(suite, "policy", package, report.about(None), detail)
     if run.rulings or run.errors:
         suite = _suite(root, run.installation or "inputs")
         if run.rulings:
-            _case(suite, "all packages", None, run.rulings, detail)
+            _case(suite, "all packages", None, run.shown_shared_rulings, detail)
         for error in run.errors:
             case = _case(suite, f"read {error.source}", None, [], detail)
             SubElement(case, "error", message=plain(str(error)))

@@ -10,11 +10,14 @@ from kernelscan.gate.rulings import Ruling
 from kernelscan.predict.judge import installable
 from kernelscan.predict.verdict import Outcome, Verdict
 from kernelscan.render import tables
+from kernelscan.render.answer import InstallationAnswer
+from kernelscan.render.conclusion import conclusion
 from kernelscan.render.document import (
     Block,
     Command,
     Conclusion,
     Detail,
+    Fields,
     Heading,
     Paragraph,
     Remark,
@@ -35,9 +38,9 @@ def compose(run: Run, detail: Detail) -> list[Block]:
         for report in run.reports:
             blocks += _package(report, detail)
         blocks += _remarks(run.rulings, detail)
-    if conclusion := tables.conclusion(run):
-        blocks.append(Conclusion(conclusion, passed=not run.exit_code))
-    return [block for block in blocks if not isinstance(block, Table) or block.rows]
+    if last_line := conclusion(run):
+        blocks.append(Conclusion(last_line, passed=not run.exit_code))
+    return [block for block in blocks if not isinstance(block, Table | Fields) or block.rows]
 
 
 def _search(run: Run, detail: Detail) -> Iterator[Block]:
@@ -62,8 +65,10 @@ def _package(report: PackageReport, detail: Detail) -> Iterator[Block]:
         package.title + platform, _needs(versions and f"CUDA {versions}", results, shows_matrix)
     )
     if not shows_matrix:
-        yield tables.verdict_table(report.verdicts)
+        yield tables.verdict_table(report.verdicts, report.rulings)
         yield from _assumptions(report.verdicts)
+    elif detail.room == 0:
+        yield tables.verdict_table(report.verdicts, report.rulings)
     elif package.has_cuda_code:
         yield tables.matrix_table(results, report.verdicts)
         yield from _assumptions(results, report.verdicts)
@@ -72,11 +77,11 @@ def _package(report: PackageReport, detail: Detail) -> Iterator[Block]:
         same = "" if report.diff.gpus else ": no GPU has another outcome"
         built_for = f" ({old.platform})" if old.platform else ""
         yield Paragraph([f"Compared with {old.title}{built_for}{same}"])
-        yield from tables.diff_tables(report.diff)
+        yield from tables.diff_tables(report.diff)[: 1 if detail.room is not None else None]
     for verdict in report.verdicts:
         yield from _verdict(report, verdict, detail)
-    yield from _remarks(report.about(None), detail)
-    if not report.diff or detail.verbose:
+    yield from _remarks(list(map(report.shown, report.about(None))), detail)
+    if detail.verbose or (not report.diff and detail.room is None):
         yield from _contents(report, detail)
 
 
@@ -109,16 +114,21 @@ def _verdict(
         counts = [f"{count:,} {name}" for name, count in verdict.modules._asdict().items() if count]
         facts = [f"Modules with kernels: {', '.join(counts) or 'none'}."]
         if verdict.stall_seconds[1]:
-            facts.append(f"Stall: {wording.duration_range(verdict.stall_seconds)}.")
+            whole, typical = verdict.stall_seconds, verdict.typical_stall_seconds
+            usual = f"typically {wording.duration_range(typical)}; " if typical != whole else ""
+            facts.append(f"Stall: {usual}{wording.duration_range(whole)} for all of it.")
         if verdict.minimum_driver:
             facts.append(f"Oldest driver: {verdict.minimum_driver}.")
         yield Paragraph([" ".join(facts)], attached=True)
-    yield from _remarks(report.about(verdict), detail)
+    yield from _remarks(list(map(report.shown, report.about(verdict))), detail)
 
 
 def _remarks(rulings: Sequence[Ruling], detail: Detail) -> Iterator[Block]:
     notes = [ruling for ruling in rulings if ruling.level == "note" and not ruling.ignored_by]
     hidden = set() if detail.verbose else set(map(id, notes[_MOST_NOTES:]))
+    if detail.room is not None:
+        by_weight = sorted(rulings, key=lambda ruling: not ruling.fails)
+        hidden = set(map(id, by_weight[max(detail.room, 1) :]))
     # The same error and fix often apply to several libraries.
     said: set[tuple[str, str]] = set()
     for ruling in rulings:
@@ -129,12 +139,13 @@ def _remarks(rulings: Sequence[Ruling], detail: Detail) -> Iterator[Block]:
         if ruling.ignored_by:
             details = [("Reason", ruling.ignored_by.reason)]
         said.update(details)
+        details = details[: 1 if detail.room == 0 else None]
         level = "ignored" if ruling.ignored_by else "error" if ruling.fails else finding.severity
         yield Remark(
             level, finding.rule.value, finding.inferred, finding.library, finding.message, details
         )
     if hidden:
-        yield Paragraph([f"{wording.counted(len(hidden), 'more note')}; -v shows all."])
+        yield Paragraph([f"{wording.counted(len(hidden), 'more finding')}; -v shows all."])
 
 
 def _contents(report: PackageReport, detail: Detail) -> Iterator[Block]:
@@ -146,23 +157,57 @@ def _contents(report: PackageReport, detail: Detail) -> Iterator[Block]:
 
 
 def _installation(run: Run, detail: Detail) -> Iterator[Block]:
-    results = run.overall or run.matrix()
-    count = wording.counted(len(run.reports), "package")
-    yield Heading(run.installation or "", _needs(count, results, not run.overall))
-    yield tables.verdict_table(results) if run.overall else tables.matrix_table(results, ())
-    yield from _assumptions(results)
+    name, overall = run.installation or "", run.overall
+    if len(overall) == 1:
+        driver = f"driver {overall[0].driver}" if overall[0].driver else "driver not given"
+        yield Heading(name, f"{overall[0].gpu}, {driver}")
+        yield from InstallationAnswer(run, overall[0], detail).blocks()
+    else:
+        results = overall or run.matrix()
+        yield Heading(
+            name, _needs(wording.counted(len(run.reports), "package"), results, not overall)
+        )
+        rulings = [ruling for _, ruling in run.every_ruling]
+        yield (
+            tables.verdict_table(results, rulings) if overall else tables.matrix_table(results, ())
+        )
+        yield from _assumptions(results)
+        for verdict in overall:
+            yield Heading(f"On {verdict.gpu}", is_section=True)
+            yield from InstallationAnswer(run, verdict, detail).blocks()
+    if detail.verbose or detail.all_kernels or not overall:
+        yield from _every_package(run, detail)
+    elif len(overall) > 1:
+        yield from _remarks([r for r in run.shown_shared_rulings if r.verdict is None], detail)
+    yield from _next_step(run, detail)
+
+
+def _every_package(run: Run, detail: Detail) -> Iterator[Block]:
     yield tables.package_table(run)
-    if folded := tables.without_cuda_code(run):
-        yield Paragraph([folded])
-    yield from _remarks(run.rulings, detail)
+    yield from _remarks(run.shown_shared_rulings, detail)
     for report in run.reports:
-        if not report.package.has_cuda_code:
+        if not (report.package.has_cuda_code or report.package.generates_code):
             continue
         for verdict in report.verdicts:
             if detail.verbose or any(ruling.level != "note" for ruling in report.about(verdict)):
                 yield from _verdict(report, verdict, detail, of=report.package.title)
-        if any(ruling.level != "note" for ruling in report.about(None)) or detail.verbose:
+        own = list(map(report.shown, report.about(None)))
+        if any(ruling.level != "note" for ruling in own) or detail.verbose:
             yield Heading(report.package.title, is_section=True)
-            yield from _remarks(report.about(None), detail)
+            yield from _remarks(own, detail)
         if detail.verbose:
             yield from _contents(report, detail)
+
+
+def _next_step(run: Run, detail: Detail) -> Iterator[Block]:
+    hints = [tables.without_cuda_code(run)]
+    if run.suggestion is not None:
+        yield Heading("Suggestion", is_section=True)
+        if run.suggestion.command:
+            yield Command(run.suggestion.command)
+        yield Paragraph([run.suggestion.message], attached=True)
+    elif any(ruling.fails for _, ruling in run.every_ruling) and run.overall:
+        hints.append("--suggest finds a fix.")
+    hints.append(None if detail.verbose else "-v shows all.")
+    if any(hints):
+        yield Paragraph([" ".join(filter(None, hints))])

@@ -18,7 +18,7 @@ from kernelscan.wording import plain
 
 
 def render(run: Run, detail: Detail) -> str:
-    rulings = run.every_ruling
+    rulings = run.shown_rulings
     rules = dict.fromkeys(ruling.finding.rule for _, ruling in rulings)
     # Code scanning rejects a result without a location.
     fallback = run.reports[0].package.source if run.reports else run.installation or "."

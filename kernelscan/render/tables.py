@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 from kernelscan import wording
 from kernelscan.devices import tables
 from kernelscan.gate.report import Attempt, PackageReport, Run
+from kernelscan.gate.rulings import Ruling
 from kernelscan.inventory.model import Inventory, Library, ModuleGroup, dotted, targets_of
 from kernelscan.inventory.targets import PTX, SASS, Target, capability
 from kernelscan.predict import structure
-from kernelscan.predict.verdict import Outcome, Rule, Verdict
+from kernelscan.predict.verdict import Outcome, Verdict
 from kernelscan.render.document import Detail, Table
 
 if TYPE_CHECKING:
@@ -52,8 +53,15 @@ def matrix_table(matrix: Sequence[Verdict], local: Sequence[Verdict]) -> Table:
     return Table(["GPU", "", "Outcome", ""], rows)
 
 
-def verdict_table(results: Sequence[Verdict]) -> Table:
-    return Table(["GPU", "Outcome", ""], [[gpu_label(r), r.outcome, r.summary] for r in results])
+def verdict_table(results: Sequence[Verdict], run_rulings: Sequence[Ruling]) -> Table:
+    ignored = {id(ruling.finding) for ruling in run_rulings if ruling.ignored_by}
+
+    def reason(verdict: Verdict) -> str:
+        causes = [id(finding) in ignored for finding in verdict.findings if finding.outcome]
+        mark = "" if not any(causes) else " (ignored)" if all(causes) else " (ignored in part)"
+        return verdict.summary + mark
+
+    return Table(["GPU", "Outcome", ""], [[gpu_label(r), r.outcome, reason(r)] for r in results])
 
 
 def gpu_label(result: Verdict) -> str:
@@ -199,12 +207,11 @@ def diff_tables(diff: Diff) -> list[Table]:
 def attempt_table(attempts: Sequence[Attempt]) -> Table:
     rows: list[list[str | Outcome]] = []
     for attempt in attempts:
-        if attempt.report is None:
-            rows.append([attempt.version, "", "unreadable", attempt.problem])
-            continue
+        if attempt.problem:
+            rows.append([attempt.version, "", "rejected", attempt.problem[:200]])
         rows += (
             [attempt.version, gpu_label(verdict), verdict.outcome, verdict.summary]
-            for verdict in attempt.report.verdicts
+            for verdict in attempt.verdicts
         )
     return Table(["Release", "GPU", "Outcome", ""], rows)
 
@@ -212,23 +219,6 @@ def attempt_table(attempts: Sequence[Attempt]) -> Table:
 def product_table(products: Sequence[tables.Product]) -> Table:
     rows = [[p.name, capability(p.arch), f"sm_{p.arch}", p.architecture] for p in products]
     return Table(["GPU", "CC", "Target", "Architecture"], rows)
-
-
-def conclusion(run: Run) -> str | None:
-    """The last word on a run, unless it only described its inputs."""
-    if run.errors:
-        return f"Incomplete: {wording.counted(len(run.errors), 'input')} could not be read."
-    if run.search:
-        return None
-    failed = [ruling.finding.rule for _, ruling in run.every_ruling if ruling.fails]
-    if failed:
-        return f"Failed: {', '.join(dict.fromkeys(failed))}."
-    if not any(report.gated for report in run.reports):
-        return None
-    skipped = sum(ruling.finding.rule is Rule.NOT_JUDGED for ruling in run.rulings)
-    return (
-        f"Passed, with {wording.counted(skipped, 'package')} not judged." if skipped else "Passed."
-    )
 
 
 def search_result(run: Run) -> str:

@@ -11,11 +11,13 @@ import click
 from kernelscan.gate.report import Run
 from kernelscan.predict.verdict import Outcome
 from kernelscan.render import document
+from kernelscan.render.conclusion import only_verdict
 from kernelscan.render.document import Block, Detail, Table
 from kernelscan.render.layout import compose
 from kernelscan.wording import plain
 
 WIDTH = 79
+HEIGHT = 40
 COLOURS = {
     "native": "green",
     "recompile": "yellow",
@@ -34,10 +36,14 @@ _NUMERIC = ("Modules", "Size", "Size before", "Size now")
 def render(run: Run, detail: Detail) -> str:
     if not (run.reports or run.installation or run.search):
         return ""
-    page = _Page()
-    for block in compose(run, detail):
-        page.draw(block)
-    return str(page) if detail.colour else click.unstyle(str(page))
+    is_one_screen = only_verdict(run) is not None and not (detail.verbose or detail.all_kernels)
+    for room in (None, 4, 3, 2, 1, 0) if is_one_screen else (None,):
+        page = _Page()
+        for block in compose(run, detail._replace(room=room)):
+            page.draw(block)
+        if (text := str(page)).count("\n") <= HEIGHT:
+            break
+    return text if detail.colour else click.unstyle(text)
 
 
 def draw_table(table: Table) -> str:
@@ -62,6 +68,14 @@ class _Page:
                     self.gap()
                 for line in lines:
                     self.text(line, 2)
+            case document.Answer(outcome, lines):
+                self.gap()
+                for number, line in enumerate(lines):
+                    self._labelled("" if number else outcome.value, len(outcome) + 1, line)
+            case document.Fields(rows):
+                self.gap()
+                for label, text in rows:
+                    self._labelled(label, max(len(label) for label, _ in rows), text)
             case document.Command(text):
                 self._add("  " + plain(text))
             case document.Table():
@@ -83,6 +97,7 @@ class _Page:
 
     def heading(self, left: str, right: str = "") -> None:
         self.gap()
+        right = plain(right)
         padding = WIDTH - len(plain(left)) - len(right)
         if right and padding >= _GAP:
             self._add(click.style(plain(left), bold=True) + " " * padding + right)
@@ -124,6 +139,13 @@ class _Page:
                     if width
                 ]
                 self._add((" " * indent + (" " * _GAP).join(cells)).rstrip())
+
+    def _labelled(self, label: str, width: int, text: str) -> None:
+        colour = COLOURS.get(label.lower())
+        for line in _wrapped(text, WIDTH - width - 2 * _GAP):
+            styled = click.style(label, fg=colour, bold=True) if label else ""
+            self._add(f"  {styled}{' ' * (width - len(label) + _GAP)}{line}")
+            label = ""
 
     def _add(self, line: str) -> None:
         # GitHub Actions takes a line that starts with two colons for a command.

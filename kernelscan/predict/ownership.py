@@ -1,0 +1,167 @@
+"""Whose each package of an installation is: the user's, or that of a package that brought it."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from kernelscan.inventory.installation import InstalledSet
+from kernelscan.inventory.model import Compiler, Inventory, Version, canonical_name
+from kernelscan.inventory.requirements import Edge, edges
+from kernelscan.predict import on_demand, parts
+from kernelscan.predict.surroundings import Surroundings
+
+_EXTENSION = re.compile(r"(\.pyd|\.(cpython-|abi3|pypy)[^/]*\.so|(^|/)_[^/]*\.so)$")
+
+
+class Ownership:
+    """Packages are given by their position in the installation."""
+
+    def __init__(self, installation: InstalledSet) -> None:
+        self.packages = packages = installation.packages
+        self._named = installation.named
+        self.requirers: dict[int, list[Edge]] = defaultdict(list)
+        self.dependencies: dict[int, list[Edge]] = defaultdict(list)
+        for edge in edges(packages):
+            self.requirers[edge.target].append(edge)
+            self.dependencies[edge.source].append(edge)
+        self.units = [parts.units(package) for package in packages]
+
+    def is_named(self, index: int) -> bool:
+        return canonical_name(self.packages[index].name) in self._named
+
+    def is_theirs(self, index: int) -> bool:
+        """Named, or required by nothing. Where none was named, a framework is theirs too."""
+        if self.is_named(index) or not self.requirers[index]:
+            return True
+        brought_by_extra = any(edge.pins and edge.by_extra for edge in self.requirers[index])
+        return not self._named and index in self.frameworks and not brought_by_extra
+
+    def owner(self, index: int) -> int:
+        """The package to change: the nearest of the user's that pins it, or the last pinner."""
+        seen = [index]
+        for candidate in seen:
+            if self.is_theirs(candidate):
+                return candidate
+            pinners = [edge.source for edge in self.requirers[candidate] if edge.pins]
+            pinners.sort(key=lambda pinner: pinner not in self.frameworks)
+            seen += [pinner for pinner in pinners if pinner not in seen]
+        return seen[-1]
+
+    def pinned_by(self, index: int) -> list[int]:
+        return self._closure([index], upwards=False, only_pins=True)
+
+    def pinning(self, indexes: Iterable[int]) -> list[int]:
+        return self._closure(indexes, upwards=True, only_pins=True)
+
+    def required_by(self, indexes: Iterable[int]) -> list[int]:
+        return self._closure(indexes, upwards=False, only_pins=False)
+
+    @cached_property
+    def frameworks(self) -> set[int]:
+        """Packages such as torch, on which the others build, and that people import themselves."""
+        candidates = set(filter(self._could_be_framework, range(len(self.packages))))
+        return {i for i in candidates if candidates.isdisjoint(self._needed_by(i))}
+
+    @cached_property
+    def left_over(self) -> set[int]:
+        """Libraries of another CUDA version that nothing uses, as pip leaves after an upgrade."""
+        everyone = range(len(self.packages))
+        plain = {i for i in everyone if self._is_plain_library(i)}
+        used = {i for i in everyone if self.is_named(i) or not (i in plain or self.requirers[i])}
+        used.update(self.required_by(used), set(everyone) - plain)
+        linked = {n.lower() for i in used for b in self.packages[i].binaries for n in b.needed}
+        offered = {stem for i in used for stem in self._stems(i)}
+        return {
+            i
+            for i in plain - used
+            if self._stems(i) & offered
+            and not any(binary.names & linked for binary in self.packages[i].binaries)
+        }
+
+    def surroundings(self, index: int) -> Surroundings:
+        package = self.packages[index]
+        if not package.holds_gpu_files and not package.nvrtc_users:
+            return Surroundings()
+        return Surroundings(
+            is_dependency=not self.is_theirs(index),
+            cuda=self._framework_cuda(index),
+            nvrtc=self._nvrtc_for(package) if package.nvrtc_users else None,
+        )
+
+    def _closure(self, start: Iterable[int], *, upwards: bool, only_pins: bool) -> list[int]:
+        seen = list(start)
+        count, known = len(seen), set(seen)
+        for index in seen:
+            for edge in (self.requirers if upwards else self.dependencies)[index]:
+                other = edge.source if upwards else edge.target
+                if (edge.pins or not only_pins) and other not in known:
+                    known.add(other)
+                    seen.append(other)
+        return seen[count:]
+
+    def _needed_by(self, index: int) -> list[int]:
+        """Its direct dependencies without its extras, which often name its own extensions."""
+        return [edge.target for edge in self.dependencies[index] if not edge.by_extra]
+
+    def _has_extension(self, index: int) -> bool:
+        return any(_EXTENSION.search(binary.path) for binary in self.packages[index].binaries)
+
+    def _could_be_framework(self, index: int) -> bool:
+        own = (parts.Part.CORE, parts.Part.FEATURE)
+        paths = {build.path for u in self.units[index] if u.part in own for build in u.builds}
+        if not paths:
+            return False
+        if any(self.packages[other].has_cuda_code for other in self.pinned_by(index)):
+            return True
+        names = {n for b in self.packages[index].binaries if b.path in paths for n in b.names}
+        return self._has_extension(index) and not names.isdisjoint(self._all_needed)
+
+    @cached_property
+    def _all_needed(self) -> set[str]:
+        return {n.lower() for p in self.packages for binary in p.binaries for n in binary.needed}
+
+    def _is_plain_library(self, index: int) -> bool:
+        return self.packages[index].has_cuda_code and not self._has_extension(index)
+
+    def _stems(self, index: int) -> set[str]:
+        package = self.packages[index]
+        paths = {item.path for item in package.libraries} | {c.path for c in package.compilers}
+        # A soname without a version says nothing of which CUDA it is for.
+        versioned = (b for b in package.binaries if b.path in paths and not b.path.endswith(".so"))
+        return {on_demand.stem(binary.path) for binary in versioned}
+
+    def _framework_cuda(self, index: int) -> Version | None:
+        def toolkits(indexes: Iterable[int]) -> set[Version]:
+            units = (unit for other in indexes for unit in self.units[other] if unit.is_main)
+            return {unit.builds[0].toolkit for unit in units if unit.builds[0].toolkit}
+
+        if all(len(unit.builds) == 1 for unit in self.units[index]):
+            return None
+        others = self.frameworks - {index}
+        needed = self._needed_by(index)
+        chosen = toolkits(others.intersection(needed)) or toolkits(others) or toolkits(needed)
+        return max(chosen) if len({major for major, _ in chosen}) == 1 else None
+
+    def _nvrtc_for(self, package: Inventory) -> Compiler | None:
+        linked = {name.lower() for binary in package.binaries for name in binary.needed}
+        majors = {major for major, _ in package.toolkits}
+
+        def fit(item: tuple[int, Compiler]) -> tuple[bool, bool, bool]:
+            index, compiler = item
+            binary = self.packages[index].binary_at.get(compiler.path)
+            return (
+                bool(binary and binary.names & linked),
+                bool(compiler.version and compiler.version[0] in majors),
+                index not in self.left_over,
+            )
+
+        shipped = [
+            (index, compiler)
+            for index, other in enumerate(self.packages)
+            for compiler in other.compilers
+            if compiler.tool == "nvrtc" and "nvrtc" in compiler.path.lower()
+        ]
+        return max(shipped, key=fit)[1] if shipped else None

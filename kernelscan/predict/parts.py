@@ -1,0 +1,83 @@
+"""What each library is to its package, by its links and its place. This is inference."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from kernelscan.inventory.model import Inventory, Library
+from kernelscan.predict import on_demand, structure
+
+_TEST = re.compile(r"(^|/)tests?/|[_-]tests?(\.exe)?$", re.IGNORECASE)
+
+
+class Part(Enum):
+    # The package's other binaries link to it.
+    CORE = "core"
+    # An extension, a plug-in, or a library that only another GPU library links to.
+    FEATURE = "feature"
+    VENDORED = "vendored"
+    DATA = "data"
+    ON_DEMAND = "on demand"
+    TEST = "test"
+    LINK_INPUT = "link input"
+
+
+# A package is what the first of these that it has can do.
+_PRECEDENCE = (
+    (Part.CORE, Part.FEATURE),
+    (Part.VENDORED,),
+    (Part.DATA,),
+    (Part.ON_DEMAND,),
+    (Part.TEST, Part.LINK_INPUT),
+)
+
+
+class Unit(NamedTuple):
+    """A library with its alternative builds."""
+
+    builds: structure.Alternatives
+    part: Part
+    # It is what the package is for, so its running means that the package does.
+    is_main: bool
+
+
+def units(package: Inventory) -> list[Unit]:
+    found = structure.units(package)
+    core = _core_names(package) if len(found) > 1 or package.binaries[1:] else set()
+    parts = [_part(builds, package, core) for builds in found]
+    tiers = _PRECEDENCE[:3] if package.compilers else _PRECEDENCE
+    main = next((tier for tier in tiers if set(tier) & set(parts)), ())
+    return [Unit(builds, part, part in main) for builds, part in zip(found, parts, strict=True)]
+
+
+def _part(builds: Sequence[Library], package: Inventory, core: set[str]) -> Part:
+    library = builds[0]
+    if _TEST.search(library.path):
+        return Part.TEST
+    if all(map(structure.is_link_input, library.judged_groups)):
+        return Part.LINK_INPUT
+    if library.kind == "loose":
+        return Part.DATA
+    if on_demand.feature_of(library, package):
+        return Part.ON_DEMAND
+    if structure.is_vendored(library):
+        return Part.VENDORED
+    binaries = (package.binary_at.get(build.path) for build in builds)
+    return Part.CORE if any(binary and binary.names & core for binary in binaries) else Part.FEATURE
+
+
+def _core_names(package: Inventory) -> set[str]:
+    """The GPU libraries that host code links to; failing that, those that any binary does."""
+    with_kernels = {library.path for library in package.libraries if library.judged_groups}
+    offered = {name for b in package.binaries if b.path in with_kernels for name in b.names}
+    by_host: set[str] = set()
+    by_any: set[str] = set()
+    for binary in package.binaries:
+        if not _TEST.search(binary.path):
+            needed = offered & {name.lower() for name in binary.needed}
+            by_any |= needed
+            by_host |= set() if binary.path in with_kernels else needed
+    return by_host or by_any

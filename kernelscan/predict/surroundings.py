@@ -1,0 +1,16 @@
+"""What the rest of an installation means for one of its packages."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from kernelscan.inventory.model import Compiler, Version
+
+
+class Surroundings(NamedTuple):
+    # Another package brought it in.
+    is_dependency: bool = False
+    # That of the framework that it extends, by which it chooses among its own builds.
+    cuda: Version | None = None
+    # The one that its calls reach, if another package ships it.
+    nvrtc: Compiler | None = None

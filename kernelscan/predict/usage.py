@@ -1,0 +1,206 @@
+"""Which modules a package does not use on a GPU. Every such inference is a rule here.
+
+What the driver does with a module is exact. These rules only say that nobody will ask it to.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import NamedTuple
+
+from kernelscan.inventory.model import Library, ModuleGroup
+from kernelscan.inventory.targets import SASS
+from kernelscan.predict import structure
+from kernelscan.predict.kernel_families import families, names_an_architecture
+from kernelscan.predict.loading import Cause, Decision
+from kernelscan.predict.parts import Part, Unit
+from kernelscan.predict.verdict import Outcome
+
+# The faults that do not matter in a module that is never loaded.
+_CURABLE = (None, Cause.NO_IMAGE, Cause.PTX_TOO_NEW, Cause.JIT_DISABLED)
+
+
+class Excuse(Enum):
+    """The rules, each with the reason that the report gives."""
+
+    SIBLINGS = "Sibling modules hold the same kernels for this GPU."
+    PER_GPU = "The library holds code for particular GPUs, so it presumably picks what fits."
+    OPTIONAL = "All of it is for particular GPUs, so the package presumably checks before use."
+    PIECEWISE = "It is kept as data and presumably compiled a piece at a time, so is no stall."
+    LINK_INPUT = "It is input for a run-time linker, and is not judged."
+    ON_DEMAND = "Only programs that use this feature are affected."
+    TEST = "It is a test, which the package does not load."
+
+
+class Judged(NamedTuple):
+    group: ModuleGroup
+    decision: Decision
+    excuse: Excuse | None = None
+
+
+@dataclass(frozen=True)
+class LibraryResult:
+    library: Library
+    unit: Unit
+    judged: tuple[Judged, ...]
+
+    @property
+    def running(self) -> list[Judged]:
+        return [item for item in self.judged if not item.excuse and item.decision.outcome.runs]
+
+    @property
+    def gaps(self) -> list[Judged]:
+        return [item for item in self.judged if not item.excuse and not item.decision.outcome.runs]
+
+    @property
+    def is_dead(self) -> bool:
+        """A few stray modules do not make a library work."""
+        return count(self.gaps) > count(self.running)
+
+    @property
+    def modules(self) -> int:
+        return count(self.judged)
+
+    def excused(self, excuse: Excuse) -> list[Judged]:
+        return [item for item in self.judged if item.excuse is excuse]
+
+    def excusing(self, items: Sequence[Judged], excuse: Excuse) -> LibraryResult:
+        """With this excuse for those of the items that cost something and have none yet."""
+        chosen = {id(i) for i in items if not i.excuse and i.decision.outcome is not Outcome.NATIVE}
+        if not chosen:
+            return self
+        judged = (i._replace(excuse=excuse) if id(i) in chosen else i for i in self.judged)
+        return replace(self, judged=tuple(judged))
+
+
+def count(items: Sequence[Judged]) -> int:
+    return sum(item.group.count for item in items)
+
+
+def within_library(result: LibraryResult, arch: int, is_dependency: bool) -> LibraryResult:
+    if len(result.judged) < 2:
+        return result
+    if structure.picks_kernels_per_gpu(result.library) and common_code_loads(result):
+        result = result.excusing(_for_other_gpus(result, arch), Excuse.PER_GPU)
+        result = result.excusing(_compiled_piecewise(result, is_dependency), Excuse.PIECEWISE)
+    return result.excusing(_served_by_siblings(result), Excuse.SIBLINGS)
+
+
+def within_package(results: list[LibraryResult], has_compiler: bool) -> list[LibraryResult]:
+    groups = [item.group for result in results for item in result.judged]
+    if has_compiler or not all(map(structure.is_link_input, groups)):
+        results = [result.excusing(_link_inputs(result), Excuse.LINK_INPUT) for result in results]
+    main_runs = any(result.running for result in results if result.unit.is_main)
+    has_main = any(result.unit.is_main for result in results)
+    excused = []
+    for result in results:
+        if result.unit.part is Part.ON_DEMAND and not result.unit.is_main:
+            result = result.excusing(result.judged, Excuse.ON_DEMAND)
+        elif result.unit.part is Part.TEST and not result.unit.is_main:
+            result = result.excusing(result.judged, Excuse.TEST)
+        elif (main_runs or not has_main) and _is_optional(result):
+            result = result.excusing(_without_image(result), Excuse.OPTIONAL)
+        excused.append(result)
+    return excused
+
+
+def common_code_loads(result: LibraryResult) -> bool:
+    """Whether most of the modules that are built for the most generations have an image."""
+    general = [i for i in result.judged if structure.is_general(i.group)]
+    if not general:
+        return any(map(_has_image, result.judged))
+    widest = max(structure.generations(item.group) for item in general)
+    common = [item for item in general if structure.generations(item.group) == widest]
+    return 2 * count(list(filter(_has_image, common))) >= count(common)
+
+
+def _has_image(item: Judged) -> bool:
+    return item.decision.cause not in (Cause.NO_IMAGE, Cause.ONLY_LTO, Cause.UNKNOWN_KIND)
+
+
+def _without_image(result: LibraryResult) -> list[Judged]:
+    return [item for item in result.judged if item.decision.cause is Cause.NO_IMAGE]
+
+
+def _takes_sass(item: Judged) -> bool:
+    image = item.decision.image
+    return item.decision.outcome.runs and image is not None and image.target.kind == SASS
+
+
+def _served_by_siblings(result: LibraryResult) -> list[Judged]:
+    """Modules whose kernels have a better home in modules that were built for other targets.
+
+    A template that every module instantiates proves nothing, so the targets must not overlap.
+    """
+    homes = [item for item in result.judged if not item.excuse and _takes_sass(item)]
+    served = []
+    for item in result.judged:
+        decision = item.decision
+        if item.excuse or decision.outcome is Outcome.NATIVE or decision.cause not in _CURABLE:
+            continue
+        if decision.cause is Cause.NO_IMAGE and 2 * item.group.count > result.modules:
+            continue  # A stray module is no home for most of a library.
+        own = structure.architectures(item.group)
+        siblings = [
+            families(home.group)
+            for home in homes
+            if home.decision.outcome < decision.outcome
+            and own.isdisjoint(structure.architectures(home.group))
+        ]
+        wanted = families(item.group)
+        homeless = len(wanted.difference(*siblings))
+        # Names are only sampled. Where the doubt is about a stall, most of them will do.
+        if wanted and (2 * homeless < len(wanted) if decision.image else not homeless):
+            served.append(item)
+    return served
+
+
+def _for_other_gpus(result: LibraryResult, arch: int) -> list[Judged]:
+    """In a library that picks per GPU: all but the modules that seem to have been forgotten."""
+    groups = result.library.judged_groups
+    common = max(groups, key=lambda group: (structure.generations(group), group.count))
+    widest = structure.generations(common)
+    older = {built // 10 for built in structure.architectures(common) if built < arch}
+    narrow = [group for group in groups if 0 < structure.generations(group) < max(widest, 2)]
+    has_several_kinds = len(set(map(structure.architectures, narrow))) > 1
+
+    def is_deliberate(group: ModuleGroup) -> bool:
+        built = structure.architectures(group)
+        if not built or min(built) > arch or structure.is_marked_special(group):
+            return True
+        if any(map(names_an_architecture, group.kernels)):
+            return True
+        if structure.generations(group) == 1:
+            return has_several_kinds
+        # Forgotten code has the common list of targets, but for this GPU.
+        is_wide = 2 * structure.generations(group) > widest
+        return not (is_wide and older <= {target // 10 for target in built})
+
+    return [item for item in _without_image(result) if is_deliberate(item.group)]
+
+
+def _compiled_piecewise(result: LibraryResult, is_dependency: bool) -> list[Judged]:
+    """As in cuFFT, most of whose kernels are small pieces of PTX on every GPU."""
+    has_sass = any(map(_takes_sass, result.running))
+    causes = (None, Cause.PTX_TOO_NEW) if has_sass else (None,) if is_dependency else ()
+    return [
+        item
+        for item in result.judged
+        if item.decision.cause in causes and structure.is_ptx_as_data(item.group, result.library)
+    ]
+
+
+def _link_inputs(result: LibraryResult) -> list[Judged]:
+    is_binary = result.library.kind == "binary"
+    return [
+        item
+        for item in result.judged
+        if item.decision.cause is Cause.ONLY_LTO
+        or (is_binary and not item.group.registered and structure.has_lto(item.group))
+    ]
+
+
+def _is_optional(result: LibraryResult) -> bool:
+    return result.unit.part is not Part.CORE and structure.is_optional(result.library)

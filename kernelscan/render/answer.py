@@ -1,0 +1,179 @@
+"""An installation on one GPU, in a few lines: the culprit, why, what moves with it, what next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from kernelscan import wording
+from kernelscan.gate.report import Run
+from kernelscan.gate.rulings import Ruling
+from kernelscan.predict import advice, stall
+from kernelscan.predict.ownership import Ownership
+from kernelscan.predict.verdict import Finding, InstallationVerdict, Outcome, Rule
+from kernelscan.render.document import Answer, Block, Detail, Fields
+
+Row = tuple[str, str]
+
+_MOST_ITEMS = 4
+_LONGEST_TEXT = 300
+
+
+class InstallationAnswer:
+    def __init__(self, run: Run, verdict: InstallationVerdict, detail: Detail) -> None:
+        assert run.ownership
+        self._ownership: Ownership = run.ownership
+        self._packages = run.ownership.packages
+        self._verdict = verdict
+        self._room = _MOST_ITEMS if detail.room is None else min(detail.room, _MOST_ITEMS)
+        self._is_suggesting = run.suggestion is not None
+        mine = {id(verdict), *(id(share.verdict) for share in verdict.shares)}
+        uncounted = {id(share.verdict) for share in verdict.shares if share.effect is None}
+        self._rulings = [
+            ruling
+            for _, ruling in run.every_ruling
+            if (id(ruling.verdict) in mine - uncounted)
+            or (ruling.verdict is None and len(run.overall) == 1)
+        ]
+        self._culprit = verdict.culprits[0] if verdict.culprits else None
+        self._cause: Finding | None = None
+        self._moving: set[int] = set()
+        if self._culprit is not None:
+            share = verdict.shares[self._culprit]
+            causes = [f for f in share.verdict.findings if f.outcome is share.verdict.outcome]
+            self._cause = causes[0] if causes else None
+            self._pinners = self._ownership.pinning([share.owner])
+            self._pinned = self._ownership.pinned_by(share.owner)
+            self._moving = {share.owner, *self._pinners, *self._pinned}
+
+    def blocks(self) -> Iterator[Block]:
+        error = [f'"{self._cause.error}"'] if self._cause and self._cause.error else []
+        is_ignored = any(r.ignored_by and r.finding is self._cause for r in self._rulings)
+        sentence = self._sentence() + (" (ignored)" if is_ignored else "")
+        yield Answer(self._verdict.outcome, [_clipped(sentence), *error])
+        rows = [*self._why(), *self._other_packages(), *self._remarks(), *self._next()]
+        yield Fields([(label, _clipped(text)) for label, text in rows if text])
+
+    def _sentence(self) -> str:
+        verdict = self._verdict
+        if verdict.outcome is Outcome.NO_CUDA_CODE:
+            return "no package holds CUDA code that could be judged"
+        if self._culprit is None:
+            return "everything that counts has code for this GPU"
+        share = verdict.shares[self._culprit]
+        if verdict.outcome.runs:
+            work = "compiles PTX" if verdict.outcome is Outcome.JIT else "recompiles code"
+            return (
+                f"it runs, after the driver {work} at first use, mostly of {share.verdict.package}"
+            )
+        name = share.verdict.package
+        if share.owner != self._culprit:
+            name += f", which {self._packages[share.owner].title} pins,"
+        if self._cause and self._cause.brief and share.verdict.outcome is Outcome.FAILS:
+            return f"{name} {self._cause.brief}"
+        if share.verdict.outcome is Outcome.PARTIAL:
+            return f"{name} runs, but not all of it: {share.verdict.summary}"
+        return f"{name.rstrip(',')}: {share.verdict.summary}"
+
+    def _why(self) -> Iterator[Row]:
+        verdict, cause = self._verdict, self._cause
+        if verdict.outcome.runs and verdict.stall_seconds[1]:
+            cache = wording.size(verdict.cache_bytes)
+            yield "Stall", f"{stall.in_words(stall.total([verdict]))}; up to {cache} of cache"
+            shares = (verdict.shares[index].verdict for index in verdict.culprits)
+            times = (
+                f"{v.package} {wording.duration_range(v.typical_stall_seconds)}" for v in shares
+            )
+            yield "Of which", wording.listed(times, max(self._room, 1))
+        if cause:
+            yield "Why", _described(cause)
+
+    def _other_packages(self) -> Iterator[Row]:
+        verdict, most = self._verdict, 2 * self._room + 1
+        rest = {
+            index: share
+            for index, share in enumerate(verdict.shares)
+            if share.effect and share.owner not in self._moving and index not in self._moving
+        }
+        broken = [share.verdict for share in rest.values() if not share.verdict.outcome.runs]
+        yield "Also broken", wording.listed((f"{v.package} ({v.summary})" for v in broken), most)
+        if not verdict.outcome.runs:
+            stalling = [i for i, s in rest.items() if s.effect in (Outcome.JIT, Outcome.RECOMPILE)]
+            yield "Also stalls", self._names(stalling, most)
+        if self._culprit is not None:
+            pinned = [i for i in self._pinned if self._packages[i].has_cuda_code]
+            they = "they pin" if self._pinners[1:] else "it pins"
+            name = self._packages[verdict.shares[self._culprit].owner].name
+            parts = [
+                f"{self._names(self._pinners, most)} ({they} {name})" if self._pinners else "",
+                f"{wording.counted(len(pinned), 'GPU package')} that {name} pins" if pinned else "",
+            ]
+            yield "Moves with it", "; ".join(filter(None, parts))
+        fine = [index for index, share in rest.items() if share.effect is Outcome.NATIVE]
+        fine.sort(key=lambda index: self._ownership.owner(index) != index)
+        fine.sort(key=lambda index: not self._ownership.is_theirs(index))
+        yield "Fine", self._names(fine, most)
+        # A framework's helpers, such as its bindings to the driver, are not worth a line.
+        helpers = set(self._ownership.required_by(self._ownership.frameworks))
+        generating = [
+            i
+            for i, p in enumerate(self._packages)
+            if p.generates_code and i not in helpers and not verdict.shares[i].effect
+        ]
+        if generating:
+            yield "Not judged", f"{self._names(generating, most)} (no precompiled kernels)"
+
+    def _remarks(self) -> Iterator[Row]:
+        on_demand = [r.finding for r in self._rulings if r.finding.rule is Rule.ON_DEMAND_LIBRARY]
+        missing = dict.fromkeys(finding.brief for finding in on_demand if finding.error)
+        if self._verdict.outcome is not Outcome.FAILS:
+            slow = dict.fromkeys(f.brief for f in on_demand if f.brief not in missing)
+            if missing:
+                yield "On demand", f"not available on this GPU: {wording.listed(missing)}"
+            if slow:
+                yield "On demand", f"stalls if it is used: {wording.listed(slow)}"
+        ignored = (
+            f"{r.finding.rule} ({r.ignored_by.reason})" for r in self._rulings if r.ignored_by
+        )
+        yield "Ignored", wording.listed(dict.fromkeys(ignored), max(self._room, 1))
+        others = self._worth_a_line()
+        for ruling in others[: self._room]:
+            yield ruling.level.title(), _described(ruling.finding)
+        if hidden := others[self._room :]:
+            yield "More", wording.listed(dict.fromkeys(ruling.finding.rule for ruling in hidden))
+
+    def _worth_a_line(self) -> list[Ruling]:
+        """What the rows above do not cover, and a change of the culprit would not end."""
+        shares = self._verdict.shares
+        superseded = {id(shares[index].verdict) for index in self._moving}
+        chosen = [
+            ruling
+            for ruling in self._rulings
+            if not ruling.ignored_by
+            and (not ruling.finding.outcome or ruling.finding.rule is Rule.NO_CUDA_CODE)
+            and (ruling.level != "note" or ruling.finding.rule in _NOTES_WORTH_A_LINE)
+            and (self._verdict.outcome.runs or id(ruling.verdict) not in superseded)
+        ]
+        # The installation's own overflow includes those of its packages.
+        overflows = [ruling for ruling in chosen if ruling.finding.rule is Rule.CACHE_OVERFLOW]
+        repeated = overflows[: -1 if self._verdict.outcome.runs else None]
+        once = {r.finding.message: r for r in chosen if all(r is not other for other in repeated)}
+        return sorted(once.values(), key=lambda ruling: not ruling.fails)
+
+    def _next(self) -> Iterator[Row]:
+        if self._cause and not self._is_suggesting:
+            yield "Next", self._cause.installer_advice.removesuffix(advice.TRY_FIND)
+
+    def _names(self, indexes: Iterable[int], most: int) -> str:
+        return wording.listed((self._packages[index].name for index in indexes), most)
+
+
+_NOTES_WORTH_A_LINE: Sequence[Rule] = (Rule.LEFT_OVER, Rule.ASSUMED_DRIVER, Rule.UNKNOWN_GPU)
+
+
+def _described(finding: Finding) -> str:
+    where = f"{finding.library.rpartition('/')[2]}: " if finding.library else ""
+    return f"{where}{finding.message} [{finding.rule}{', inferred' if finding.inferred else ''}]"
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..."

@@ -1,0 +1,1 @@
+"""Looking through releases for one that works: `find` and `--suggest`."""

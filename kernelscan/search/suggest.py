@@ -1,0 +1,258 @@
+"""The smallest change that makes an installation work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from packaging.version import Version
+
+from kernelscan.devices import drivers
+from kernelscan.devices.device import Device
+from kernelscan.errors import NoReleaseError, ReadError, UnresolvableError
+from kernelscan.gate.installation import check_installation
+from kernelscan.gate.report import Run, Suggestion
+from kernelscan.gate.settings import Settings
+from kernelscan.inputs.reader import Reader
+from kernelscan.inventory.installation import InstalledSet
+from kernelscan.inventory.model import canonical_name
+from kernelscan.predict.ownership import Ownership
+from kernelscan.predict.package_findings import unsupported_gpu
+from kernelscan.predict.verdict import InstallationVerdict
+from kernelscan.search import cuda_indexes
+from kernelscan.search.commands import install_command
+from kernelscan.search.cuda_indexes import CudaIndex
+from kernelscan.search.moves import Move, move, version_of
+from kernelscan.search.trials import RejectedError, Trials
+from kernelscan.wording import listed
+
+if TYPE_CHECKING:
+    from kernelscan.remote.client import Client
+    from kernelscan.remote.index import Release
+
+_RELEASES_EACH_WAY = 12
+
+
+class _CpuOnlyError(RejectedError):
+    pass
+
+
+def suggest(
+    reader: Reader, installation: InstalledSet, settings: Settings, devices: Sequence[Device]
+) -> Suggestion:
+    if installation.errors:
+        return Suggestion("Nothing is suggested until all of it can be read.")
+    for device in devices:
+        if finding := unsupported_gpu(device):
+            return Suggestion(f"Only another driver helps: {finding.installer_advice}")
+    reader = reader.for_installation(installation.origin)
+    search = _Search(reader, installation, replace(settings, gpus=()), devices)
+    if not search.culprits:
+        stalls = any(verdict.stall_seconds[1] for verdict in search.run.overall)
+        hint = " Add --fail-on recompile to look for a build without the stall." if stalls else ""
+        return Suggestion(f"Nothing needs to change.{hint}")
+    first = installation.packages[search.culprits[0]]
+    newest = [device._replace(driver=drivers.newest_for(device.gpu.arch)) for device in devices]
+    retry = _Search(reader, installation, search.settings, newest)
+    driver_alone = None if retry.culprits else retry.oldest_driver
+    if installation.origin.installers.get(canonical_name(first.name)) == "conda":
+        note = f" Driver {driver_alone} or newer would do as well." if driver_alone else ""
+        return Suggestion(f"conda installed {first.title}, so change it with conda.{note}")
+    if search.solve():
+        also = f" Or keep these packages and install driver {driver_alone}." if driver_alone else ""
+        return search.suggestion(also)
+    if unchecked := search.unchecked():
+        return unchecked
+    if driver_alone:
+        return Suggestion(f"Only a newer driver helps: install driver {driver_alone} or newer.")
+    if any(device.driver.name for device in devices) and retry.solve():
+        return Suggestion(
+            f"Nothing works on this driver. Install driver {retry.oldest_driver} or newer, and "
+            f"then {listed(retry.pins.values())}."
+        )
+    if search.problem:
+        return Suggestion(f"No fix could be checked: {search.problem}.")
+    stuck = search.installation.packages[search.culprits[0]].name
+    tried = f" Tried {listed(search.rejected, 4)}." if search.rejected else ""
+    return Suggestion(f"No other release of {stuck} was found that works.{tried}")
+
+
+class _Search:
+    """Moves one culprit after another. `installation` is the result so far."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        installation: InstalledSet,
+        settings: Settings,
+        devices: Sequence[Device],
+    ) -> None:
+        self._reader, self._devices, self.settings = reader, devices, settings
+        self.installation = installation
+        self.run, self.culprits = self._judge(installation)
+        self.pins: dict[str, str] = {}
+        self.rejected: list[str] = []
+        self.problem: ReadError | None = None
+        self._indexes_used: list[str] = []
+        self._unreachable: list[CudaIndex] = []
+
+    @property
+    def oldest_driver(self) -> str | None:
+        return max((v.minimum_driver for v in self.run.overall if v.minimum_driver), default=None)
+
+    def solve(self) -> bool:
+        # Each move that is accepted leaves fewer culprits, or its own name among the pins.
+        while self.culprits:
+            name = canonical_name(self.installation.packages[self.culprits[0]].name)
+            if name in self.pins or not self._move(self.culprits[0], name):
+                return False
+        return True
+
+    def suggestion(self, also: str) -> Suggestion:
+        origin, pins = self.installation.origin, dict(self.pins)
+        if not origin.is_installed and not origin.files:
+            pins |= {name: text for name, text in origin.requested.items() if name not in pins}
+        index = self._reader.index
+        index = replace(index, extra_index_urls=[*index.extra_index_urls, *self._indexes_used])
+        outcomes = listed(f"{v.outcome} on {v.gpu.name}" for v in self.run.overall)
+        files = f" Change the same pins in {listed(origin.files)}." if origin.files else ""
+        command = install_command(origin, self._installer, list(pins.values()), index)
+        message = f"This was resolved and judged: {outcomes}.{'' if 'uv add' in command else files}"
+        return Suggestion(message + also, tuple(pins.values()), command, checked=True)
+
+    def unchecked(self) -> Suggestion | None:
+        """The project's own index, when it is the likely answer and could not be reached."""
+        if not self._unreachable:
+            return None
+        index, installation = self._unreachable[0], self.installation
+        present = {canonical_name(package.name) for package in installation.packages}
+        names = [name for name in index.projects if name in present]
+        pinners = Ownership(installation).pinning([self.culprits[0]])
+        others = [n for i in pinners if (n := installation.packages[i].name) not in names]
+        # Without this, a newer CPU build of the same name would count as good enough.
+        words = ["--upgrade", "--force-reinstall", *names]
+        where = replace(self._reader.index, index_url=index.url, extra_index_urls=())
+        rest = f" Afterwards, upgrade {listed(others)}, which pin it." if others else ""
+        return Suggestion(
+            f"This could not be checked, because {index.url} did not answer. It is the project's "
+            f"index for a CUDA that suits the GPU and the driver.{rest}",
+            tuple(names),
+            install_command(installation.origin, self._installer, words, where),
+        )
+
+    @property
+    def _installer(self) -> str:
+        origin = self.installation.origin
+        return next(
+            (origin.installers[n] for n in self.pins if n in origin.installers), origin.tool
+        )
+
+    def _judge(self, installation: InstalledSet) -> tuple[Run, list[int]]:
+        """The run, and the packages to change for it to pass."""
+        run = check_installation(installation, self.settings, detected=self._devices)
+        failed = {id(ruling.verdict) for _, ruling in run.every_ruling if ruling.fails}
+        owners = [
+            _to_change(run, verdict, index)
+            for verdict in run.overall
+            for index in (*verdict.culprits, *range(len(verdict.shares)))
+            if id(verdict.shares[index].verdict) in failed
+            or (id(verdict) in failed and index in verdict.culprits)
+        ]
+        bases = {index.projects[0] for index in cuda_indexes.every_index()}
+        cpu_builds = [
+            position
+            for position, package in enumerate(installation.packages)
+            if canonical_name(package.name) in bases and not package.has_cuda_code
+        ]
+        return run, list(dict.fromkeys([*cpu_builds, *owners]))
+
+    def _move(self, culprit: int, name: str) -> bool:
+        package = self.installation.packages[culprit]
+        trials = Trials(self.settings, self._devices)
+        trials.learn_of_installation(self.run.overall, self.installation.packages, name)
+        own = cuda_indexes.indexes_for(name, self._devices, max(package.toolkits, default=None))
+        self._unreachable = []
+        for index in (None, *own):
+            used = [*self._indexes_used, *([index.url] if index else [])]
+            client = self._reader.client.with_extra_indexes(used)
+            try:
+                releases = client.releases(name, only_from=index.url if index else None)
+            except NoReleaseError:
+                continue
+            except ReadError as error:
+                self.problem = error
+                if index:
+                    # A project's indexes share a host, so the others would not answer either.
+                    self._unreachable.append(index)
+                    return False
+                continue
+            if self._try_releases(client, trials, culprit, releases, has_others=bool(own)):
+                self._indexes_used = list(dict.fromkeys(used))
+                return True
+        return False
+
+    def _try_releases(
+        self,
+        client: Client,
+        trials: Trials,
+        culprit: int,
+        releases: Sequence[Release],
+        *,
+        has_others: bool,
+    ) -> bool:
+        package = self.installation.packages[culprit]
+        for release in _nearest_first(releases, version_of(package)):
+            self._reader.options.progress.step(f"trying {package.name} {release.version}")
+            try:
+                trials.check_first_modules(client, release)
+                moved = move(client, trials, self.installation, culprit, release.version)
+                self._accept(moved, canonical_name(package.name), trials)
+                return True
+            except (RejectedError, UnresolvableError) as reason:
+                why = reason if isinstance(reason, RejectedError) else "its requirements conflict"
+                self.rejected.append(f"{release.version} ({why})")
+                if isinstance(reason, _CpuOnlyError) and has_others:
+                    return False
+            except ReadError as error:
+                self.problem = error
+        return False
+
+    def _accept(self, moved: Move, name: str, trials: Trials) -> None:
+        packages = moved.result.packages
+        was_cuda = any(p.has_cuda_code for p in self.installation.packages)
+        run, culprits = self._judge(moved.result)
+        trials.learn_of_installation(run.overall, packages, name)
+        names = {canonical_name(packages[index].name) for index in culprits}
+        had_code = {canonical_name(p.name) for p in self.installation.packages if p.has_cuda_code}
+        for package in packages:
+            lost = canonical_name(package.name) in had_code | names and not package.has_cuda_code
+            if lost and canonical_name(package.name) in moved.pins:
+                raise _CpuOnlyError(f"{package.title} has no CUDA code")
+        if was_cuda and not any(p.has_cuda_code or p.generates_code for p in packages):
+            raise _CpuOnlyError("it has no CUDA code")
+        before = {canonical_name(self.installation.packages[i].name) for i in self.culprits}
+        if still := (names & {name, *moved.pins}) | (names - before):
+            raise RejectedError(f"{min(still)} would not pass")
+        self.installation, self.run, self.culprits = moved.result, run, culprits
+        self.pins |= moved.pins
+
+
+def _to_change(run: Run, verdict: InstallationVerdict, index: int) -> int:
+    """Its owner; or, if its own fault is only the NVRTC that it calls, the owner of that."""
+    assert run.ownership
+    share, packages = verdict.shares[index], run.ownership.packages
+    errors = {finding.library for finding in share.verdict.findings if finding.outcome}
+    if errors and errors <= set(packages[index].ptx_callers):
+        nvrtc = run.ownership.surroundings(index).nvrtc
+        shippers = (i for i, package in enumerate(packages) if nvrtc in package.compilers)
+        return run.ownership.owner(next(shippers, index))
+    return share.owner
+
+
+def _nearest_first(releases: Sequence[Release], current: Version | None) -> Iterator[Release]:
+    """Upgrades from the smallest up, and then downgrades."""
+    floor = Version(current.public) if current else Version("0")
+    others = [release for release in releases if release.version != current]
+    yield from [r for r in reversed(others) if r.version >= floor][:_RELEASES_EACH_WAY]
+    yield from [release for release in others if release.version < floor][:_RELEASES_EACH_WAY]
