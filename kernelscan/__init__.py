@@ -1,13 +1,9 @@
 """Will this wheel work on that GPU? Only the names below are public."""
 
-from kernelscan.api.functions import diff, fetch, find, resolve, scan, scan_all, scan_environment
-from kernelscan.api.policy import Policy, assert_supports
-from kernelscan.api.results import Installation, Package, Report
-from kernelscan.errors import KernelscanError, ReadError, UsageError
-from kernelscan.gate.report import Suggestion
-from kernelscan.gate.settings import Ignore
-from kernelscan.predict.verdict import Finding, InstallationVerdict, Outcome, Verdict
 from kernelscan.version import __version__
+
+# As typing's, which is slow to import.
+TYPE_CHECKING = False
 
 __all__ = [
     "Finding",
@@ -33,3 +29,41 @@ __all__ = [
     "scan_all",
     "scan_environment",
 ]
+_HOMES = (
+    "errors",
+    "predict.verdict",
+    "gate.settings",
+    "api.results",
+    "api.functions",
+    "api.policy",
+)
+
+if TYPE_CHECKING:
+    from kernelscan.api.functions import (
+        diff,
+        fetch,
+        find,
+        resolve,
+        scan,
+        scan_all,
+        scan_environment,
+    )
+    from kernelscan.api.policy import Policy, assert_supports
+    from kernelscan.api.results import Installation, Package, Report
+    from kernelscan.errors import KernelscanError, ReadError, UsageError
+    from kernelscan.gate.report import Suggestion
+    from kernelscan.gate.settings import Ignore
+    from kernelscan.predict.verdict import Finding, InstallationVerdict, Outcome, Verdict
+else:
+    # Loaded at first use, so that the command can take care of Ctrl-C before anything else.
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        for home in _HOMES if name in __all__ else ():
+            if hasattr(module := import_module(f"kernelscan.{home}"), name):
+                globals()[name] = getattr(module, name)
+                return globals()[name]
+        raise AttributeError(f"module 'kernelscan' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -27,6 +27,18 @@ class ReadError(KernelscanError):
         return ": ".join(part for part in (self.source, self.member, self.cause) if part)
 
 
+class LimitError(ReadError):
+    """An input asks for more than kernelscan allows."""
+
+
+class DamagedCodeError(ReadError):
+    """What could not be read is a binary or holds one, so it cannot be passed over."""
+
+
+class ForbiddenError(ReadError):
+    """HTTP 403, which some indexes also answer for a project that they lack."""
+
+
 class NoReleaseError(ReadError):
     """The indexes answered, and have no wheel that fits."""
 

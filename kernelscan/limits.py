@@ -11,7 +11,10 @@ RATIO = 100
 RATIO_APPLIES_ABOVE = GIB
 MEMBERS = 200_000
 ZIP_DIRECTORY_BYTES = 32 * MIB
-NESTING = 3
+# Archives around a wheel; and archives and compressions within it, where .tar.gz is two.
+PACKAGE_NESTING = 3
+NESTING = 6
+NESTED_BYTES_ALWAYS_ALLOWED = 512 * MIB
 
 MODULES_PER_FILE = 250_000
 # Distinct sets of images. Judging takes time for each.
@@ -20,5 +23,9 @@ ENTRIES_PER_FATBIN = 1024
 ENTRIES_PER_FILE = 2_000_000
 ENTRY_HEADER_BYTES = MIB
 PAYLOAD_BYTES = GIB
+# A cubin or PTX text inside a binary is held whole while it is checked.
+EMBEDDED_BYTES = 256 * MIB
 SECTIONS = 200_000
 STREAM_RESTARTS = 6
+# An archive inside a large stream goes back for each archive inside it in turn.
+BLOB_RESTARTS = 32

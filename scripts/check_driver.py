@@ -55,7 +55,7 @@ class Driver:
 
 
 def modules(paths):
-    """Each loadable fatbin: its file, its bytes, and a library of it alone."""
+    """Each loadable module: its file, its bytes, and a library of it alone."""
     for found in (file for path in paths for file in Folder().add(str(path)).members):
         with open(found.path, "rb") as file:
             file_format = sniff.identify(file.read(sniff.HEAD_BYTES))
@@ -65,12 +65,13 @@ def modules(paths):
             elif file_format is sniff.Format.ELF:
                 scan = scan_host(window, file_format, None)
                 inputs = scan.placement.relocatable
-                listed = [m for m in scan.modules if m.offset not in inputs]
+                listed = [m for m in scan.finder.modules if m.offset not in inputs]
+                listed += scan.finder.embedded.modules
             else:
                 continue
             for module in listed:
                 library = build_library(found.path, "loose", [module], Placement(), False)
-                yield found.path, window.read(module.offset, module.size), library
+                yield found.path, window.read(module.offset, module.size) + b"\0", library
 
 
 def expected_error(library, device):

@@ -30,7 +30,8 @@ class IndexServer(ThreadingHTTPServer):
         self.sent_of = Counter()
         self.ranges = True
         self.credentials = self.redirect_to = self.drop_after = self.hang = None
-        self.failures = 0
+        self.failures, self.failure = 0, (503, b"", {})
+        self.missing = 404, b"", {}
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def publish(self, name, version, files, tag="py3-none-any", requires=(), attributes=""):
@@ -71,7 +72,7 @@ class Handler(BaseHTTPRequestHandler):
             server.hang.wait(10)
         elif server.failures:
             server.failures -= 1
-            self.answer(503)
+            self.answer(*server.failure)
         elif server.credentials and authorization != expected:
             self.answer(401)
         elif area == "simple" and name in server.links:
@@ -81,7 +82,7 @@ class Handler(BaseHTTPRequestHandler):
         elif area == "files" and name in server.files:
             self.send_file(server.files[name])
         else:
-            self.answer(404)
+            self.answer(*server.missing)
 
     do_HEAD = do_GET
 

@@ -36,7 +36,7 @@ def test_inventory(wheel):
             "relocatable_targets": library.relocatable_targets,
         }
         for library in scanned(wheel).libraries
-        if library.kind != "link-input"
+        if library.kind != "link-input" and (library.groups or library.relocatable)
     } == INVENTORY[wheel]
 
 

@@ -147,3 +147,38 @@ def test_the_drivers_environment_variables(machine, report, monkeypatch, variabl
         monkeypatch.setenv(name, value)
     document = report(sample("ptx_jit"), "--gpu", "local", "--fail-on", "never")
     assert [f["rule"] for f in document["packages"][0]["verdicts"][0]["findings"]] == rules
+
+
+def local_gpus(report):
+    document = report(sample("runs_everywhere"), "--gpu", "local")
+    return [verdict["gpu"]["compute_capability"] for verdict in document["packages"][0]["verdicts"]]
+
+
+def test_a_name_that_is_no_text(machine, report, monkeypatch):
+    machine(RTX)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetName", lambda gpu: b"\xf8\x95".decode())
+    assert local_gpus(report) == ["12.0"]
+
+
+def test_a_gpu_without_permission_hides_no_other(machine, report, monkeypatch):
+    def handle(index):
+        if index == 0:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
+        return RTX
+
+    machine(H100, RTX)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByIndex", handle)
+    assert local_gpus(report) == ["12.0"]
+
+
+@pytest.mark.parametrize(
+    ("visible", "expected"),
+    [("1", ["12.0"]), ("1,0", ["12.0", "9.0"]), ("0,-1,1", ["9.0"]), ("GPU-12", ["12.0"])],
+)
+def test_cuda_visible_devices(machine, report, cli, monkeypatch, visible, expected):
+    machine(H100, RTX)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetUUID", lambda gpu: f"GPU-{gpu[1][0]}abc")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert local_gpus(report) == expected
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "hides every GPU" in cli(sample("runs_everywhere"), "--gpu", "local").stderr

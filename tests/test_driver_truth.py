@@ -20,6 +20,16 @@ def test_predicts_what_the_driver_did(row):
         assert verdict.outcome == ("jit" if row["jit"] == "1" else "native")
 
 
+@pytest.mark.parametrize("row", rows(TRUTH / "hidden/results.csv"), ids=lambda row: row["file"])
+def test_predicts_what_the_driver_did_where_the_headers_mislead(row):
+    verdict = kernelscan.scan(TRUTH / "hidden" / row["file"]).check("9.0", driver="580.178.04")
+    assert verdict.outcome in row["outcome"].split("|")
+    assert not row["rule"] or row["rule"] in [finding.rule for finding in verdict.findings]
+    errors = {"209": "no kernel image", "218": "JIT", "222": "toolchain", "500": "named symbol"}
+    if expected := errors.get(row["cuda_error_b"] or row["cuda_error_a"]):
+        assert expected in verdict.findings[0].error
+
+
 def test_stall_range_holds_most_of_the_measured_modules():
     measured = rows(TRUTH / "jit-times.csv")
     decisions = [

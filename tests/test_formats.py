@@ -206,7 +206,7 @@ def test_a_fatbin_inside_a_large_false_one_is_found():
 def test_an_entry_that_overruns_its_fatbin_is_no_module():
     real = b.fatbin("sm_80")
     overrunning = b.patched(real, 8, "<Q", len(real) - 16 - 8)
-    assert kernelscan.scan(b.elf({".rodata": overrunning + bytes(64)})).libraries == ()
+    assert only_library(b.elf({".rodata": overrunning + bytes(64)})).modules == 0
 
 
 def test_a_cubin_of_abi_7_records_its_suffix():

@@ -1,5 +1,12 @@
 """What scripts/fuzz.py runs, replayed on its seeds and on anything that it has found."""
 
+import bz2
+import gzip
+import lzma
+import zipfile
+
+import zstandard
+
 import kernelscan
 from kernelscan.inventory import stored
 from tests import builders
@@ -22,7 +29,7 @@ def seeds():
         *(
             path.read_bytes()
             for path in sorted(builders.TRUTH.iterdir())
-            if path.stat().st_size < 6000
+            if path.is_file() and path.stat().st_size < 6000
         ),
         *large,
         library,
@@ -31,6 +38,15 @@ def seeds():
         builders.static_archive(library),
         builders.elf({".rodata": b"nvrtc: error: \0Ptx optimizing assembler"}, needed=["libc.so"]),
         builders.wheel({"x.so": library}),
+        builders.truth("hidden/header_ptx80-text_ptx100a.fatbin"),
+        builders.elf({".rodata": b"\0" + builders.ptx(80) + b"\0" + builders.cubin(80)}),
+        builders.tarred({"x.so": library, "k.cubin": builders.cubin(80)}),
+        *(
+            builders.wheel({"packed": compress(builders.tarred({"x.so": library}))}, method=0)
+            for compress in (gzip.compress, lzma.compress, bz2.compress, zstandard.compress)
+        ),
+        builders.wheel({"x.so": library}, method=zipfile.ZIP_BZIP2),
+        builders.wheel({"x.so": library}, method=zipfile.ZIP_LZMA),
         builders.zipped({"a.whl": builders.wheel({"x.so": library}, method=0)}, method=0),
     ]
 

@@ -297,10 +297,11 @@ def test_ignores(report):
     Path("pyproject.toml").write_text(CONFIG + IGNORE.format("libkern*.so"))
     document = report(b.sample("missing_target"))
     assert "Blackwell" in document["packages"][0]["verdicts"][1]["findings"][0]["ignored_because"]
-    assert document["findings"] == []
+    (unmatched,) = document["findings"]
+    assert (unmatched["rule"], "*win_amd64*" in unmatched["message"]) == ("unused-setting", True)
     Path("pyproject.toml").write_text(CONFIG + IGNORE.format("other.so"))
     document = report(b.sample("missing_target"), exit_code=1)
-    assert findings(document, "warning") == [("unused-setting", None)]
+    assert findings(document, "warning") == [("unused-setting", None)] * 2
 
 
 def test_a_baseline_in_the_settings_is_relative_to_them(cli):

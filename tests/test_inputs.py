@@ -175,7 +175,7 @@ def test_zip64(monkeypatch):
 
 def test_zlib_stands_in_for_isal(monkeypatch):
     expected = kernelscan.scan(WHEEL)
-    monkeypatch.setattr("kernelscan.containers.zip_archive.zlib", zipfile.zlib)
+    monkeypatch.setattr("kernelscan.containers.codecs.zlib", zipfile.zlib)
     assert kernelscan.scan(WHEEL) == expected
 
 

@@ -1,16 +1,21 @@
 """The CI formats, and that a wheel's names stay text in all of them."""
 
 import json
+import os
 import re
 from pathlib import Path
 from xml.etree import ElementTree
 
+import jsonschema
 import pytest
 
 from kernelscan.predict.verdict import Rule
 from kernelscan.render import FORMATS
 from tests import builders as b
 
+SARIF = jsonschema.Draft4Validator(
+    json.loads((b.ROOT / "tests/data/sarif/sarif-2.1.0.schema.json").read_text(encoding="utf-8"))
+)
 HOSTILE = "a\n::error::x\r%0A\x1b[2J\u202e|<img src=x>[l](http://e.example)`##[group]{0}.so"
 
 
@@ -64,6 +69,7 @@ def test_markdown_without_a_gpu_is_a_support_table(cli):
 
 def test_sarif(output):
     document = json.loads(output("sarif"))
+    SARIF.validate(document)
     (run,) = document["runs"]
     (result,) = run["results"]
     assert (document["version"], result["ruleId"], result["level"]) == (
@@ -75,6 +81,23 @@ def test_sarif(output):
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].endswith(".whl")
     assert "\\[l\\]" in result["message"]["text"]
     assert run["invocations"][0]["executionSuccessful"] is False
+
+
+def test_sarif_locations_are_relative_wherever_the_input_is(cli, index):
+    files = {"x.so": b.library("sm_70")}
+    url = index.publish("demo", "1.0+cu118", files)
+    b.write("checkout/dist/a b.whl", b.wheel(files))
+    b.write("outside.whl", b.wheel(files))
+    inside, outside = Path("checkout/dist/a b.whl").absolute(), Path("outside.whl").absolute()
+    os.chdir("checkout")
+    document = json.loads(cli(url, "demo", inside, outside, "--gpu=5090", "--format=sarif").stdout)
+    SARIF.validate(document)
+    places = (r["locations"][0]["physicalLocation"] for r in document["runs"][0]["results"])
+    assert {place["artifactLocation"]["uri"] for place in places} == {
+        "demo-1.0%2Bcu118-py3-none-any.whl",
+        "dist/a%20b.whl",
+        "outside.whl",
+    }
 
 
 def test_junit(output):

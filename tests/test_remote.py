@@ -259,7 +259,7 @@ def test_a_requirements_file_builds_nothing(stack, report, monkeypatch, encoding
         "-r more.txt",
         "-c pins.txt",
         "blas \\",
-        "  --hash=sha256:00  # why",
+        "  --config-settings=a=b  # why",
     ]
     lines += ["-e ./project", "./project", f"tool @ git+{stack.root}/tool.git"]
     Path("requirements.txt").write_bytes("\r\n".join(lines).encode(encoding))

@@ -127,7 +127,9 @@ def diff(
 ) -> Report:
     """Compare two builds, or saved JSON reports, on every GPU or on `gpus`. A regression fails."""
     choices = Choices({"gpus": gpus, "driver": driver, "strict": strict, "ignore": ignore})
-    before, after = (sources.read_local(build, accept_reports=True) for build in (old, new))
+    before, after = (
+        sources.read_local(build, accept_reports=True, all_kernels=True) for build in (old, new)
+    )
     return Report(jobs.compare(before, after, choices))
 
 

@@ -22,6 +22,8 @@ def check_packages(
 ) -> Run:
     baselines: dict[tuple[str, ...], list[Inventory]] = {}
     reports = []
+    all_kernels = reader.options.all_kernels
+    reader = reader.naming_all_kernels() if choices.has_baseline else reader
     packages, errors = reader.packages(wanted)
     for package in packages:
         settings, old = choices.for_wheel(package.source), choices.baselines_for(package.source)
@@ -29,11 +31,10 @@ def check_packages(
             baselines[old], unreadable = reader.packages(requests.parse(old, accept_reports=True))
             errors += unreadable
         detected = choices.detected_gpus(settings, has_baseline=bool(old))
-        all_kernels = reader.options.all_kernels
         reports.append(
             check(package, settings, baselines[old], detected=detected, all_kernels=all_kernels)
         )
-    findings = []
+    findings = list(choices.unused_overrides([package.source for package in packages]))
     without_gpu = reports and not any(report.verdicts for report in reports)
     if without_gpu and choices.given.get("fail_on", NEVER) != NEVER:
         findings.append(
@@ -71,6 +72,7 @@ def compare_inputs(
     old: Sequence[requests.PackageRequest],
     new: Sequence[requests.PackageRequest],
 ) -> Run:
+    reader = reader.naming_all_kernels()
     return compare(reader.packages(old), reader.packages(new), choices)
 
 

@@ -35,12 +35,19 @@ class Policy(Settings):
                 raise UsageError("targets and baselines are for wheels, not for installations")
             run = check_installation(package._facts, self, all_kernels=package._all_kernels)
             return Report(run, package._all_kernels)
-        scanned = package if isinstance(package, Package) else scan(package)
+        scanned = (
+            package
+            if isinstance(package, Package)
+            else scan(package, all_kernels=self.baseline is not None)
+        )
+        all_kernels = isinstance(package, Package) and package._all_kernels
         baselines = []
         if self.baseline is not None:
-            baselines = sources.read_local(self.baseline, accept_reports=True).packages
-        report = check(scanned, self, baselines, all_kernels=scanned._all_kernels)
-        return Report(finish_run([report]), scanned._all_kernels)
+            baselines = sources.read_local(
+                self.baseline, accept_reports=True, all_kernels=True
+            ).packages
+        report = check(scanned, self, baselines, all_kernels=all_kernels)
+        return Report(finish_run([report]), all_kernels)
 
     def enforce(self, package: Subject) -> None:
         """Raise AssertionError, with the cause and the fix, unless the package passes."""

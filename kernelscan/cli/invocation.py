@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Concatenate, ParamSpec
 
 from kernelscan.cli.options import Flags
@@ -26,7 +26,9 @@ class Invocation:
         self._flags = flags
         self._output = Output(flags)
         given = {name: flags[name] for name in _SETTING_FLAGS if flags.get(name) not in (None, ())}
-        self._choices = Choices(given, _config(flags, finds_config))
+        config = _config(flags, finds_config)
+        self._choices = Choices(given, config)
+        self._output.protect([*flags.get("baseline", ()), *([config.path] if config else ())])
 
     def run(
         self,
@@ -48,7 +50,7 @@ class Invocation:
             run = job(reader, self._choices, *arguments, **keywords)
         finally:
             bar.close()
-        self._output.finish(run)
+        self._output.finish(replace(run, files_read=tuple(reader.files_read)))
 
 
 def _config(flags: Flags, finds_config: bool) -> Config | None:

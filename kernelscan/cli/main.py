@@ -5,35 +5,46 @@ from __future__ import annotations
 import gc
 import io
 import os
-import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
 
 from kernelscan.cli import commands
-from kernelscan.cli.output import print_error
-from kernelscan.errors import KernelscanError
+from kernelscan.cli.output import print_error, warnings_on_standard_error
+from kernelscan.errors import KernelscanError, UsageError
 from kernelscan.version import __version__
 
 _UNUSABLE = 2
-# What a shell reports for a program that SIGINT or SIGPIPE ended.
-_INTERRUPTED = 130
+# What a shell reports for a program that SIGPIPE ended.
 _PIPE_CLOSED = 141
 
 
-def _interrupt(*_: object) -> None:
-    """Leave at once. A KeyboardInterrupt inside the import of a C++ extension would abort."""
-    if os.isatty(2):
-        os.write(2, b"\n")
-    os._exit(_INTERRUPTED)
+@contextmanager
+def _exit_codes() -> Iterator[None]:
+    try:
+        yield
+    except KernelscanError as error:
+        print_error(error)
+        raise click.exceptions.Exit(_UNUSABLE) from None
+    except OSError as error:
+        # Inputs give ReadError, so this is about the output. Python flushes it again as it exits.
+        with suppress(OSError, ValueError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise click.exceptions.Exit(_PIPE_CLOSED) from None
+        print_error(UsageError(f"cannot write the output: {error.strerror or error}"))
+        raise click.exceptions.Exit(_UNUSABLE) from None
 
 
 class _ScanByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args or args[0] not in (*self.commands, "--version", "--help", "-h"):
             args = ["scan", *args]
-        return super().parse_args(ctx, args)
+        with _exit_codes():
+            return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         commands.scan.format_options(ctx, formatter)
@@ -51,23 +62,14 @@ class _ScanByDefault(click.Group):
         # moments between chunks, and by default waits 5 ms for it each time.
         sys.setswitchinterval(0.0002)
         gc.set_threshold(100_000)
-        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            signal.signal(signal.SIGINT, _interrupt)
         try:
             return self.main(*args, **options)
         finally:
             gc.freeze()  # Spares the collection at exit.
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _exit_codes(), warnings_on_standard_error():
             return super().invoke(ctx)
-        except KernelscanError as error:
-            print_error(error)
-            ctx.exit(_UNUSABLE)
-        except BrokenPipeError:
-            # Python flushes standard output once more as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(_PIPE_CLOSED)
 
 
 @click.group(

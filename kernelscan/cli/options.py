@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from kernelscan.errors import UsageError
 from kernelscan.gate.settings import FAIL_ON
 from kernelscan.render import FORMATS
 
@@ -23,6 +24,15 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]
     return apply
 
 
+def _one_driver(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> str | None:
+    if len(set(given)) > 1:
+        raise UsageError(
+            f"--driver was given as {' and as '.join(dict.fromkeys(given))}; to give each GPU its "
+            f"own, write GPU@DRIVER, as in --gpu T4@{given[0]}"
+        )
+    return given[0] if given else None
+
+
 # Defaults are None, so that a flag that was given can be told from one that was not.
 device = _together(
     click.option(
@@ -30,11 +40,14 @@ device = _together(
         "gpus",
         multiple=True,
         metavar="GPU",
-        help="A name (RTX 5090), a capability (12.0, sm_120) or 'local'. Repeatable.",
+        help="A name (RTX 5090), a capability (12.0, sm_120) or 'local', or GPU@DRIVER. "
+        "Repeatable.",
     ),
     click.option(
         "--driver",
         metavar="VERSION",
+        multiple=True,
+        callback=_one_driver,
         help="570.133.20, R580 or cuda12.8. Default: a current driver.",
     ),
     click.option(

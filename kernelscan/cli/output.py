@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 import threading
 import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 import click
 
+from kernelscan.cli.destinations import STANDARD_OUTPUT, destinations, refuse_to_overwrite
 from kernelscan.cli.options import Flags
 from kernelscan.containers.work import Progress
-from kernelscan.errors import KernelscanError, UsageError, suggestion
+from kernelscan.errors import KernelscanError
 from kernelscan.gate.report import Run
-from kernelscan.render import FORMATS, Detail, render
+from kernelscan.render import Detail, render
 from kernelscan.render.conclusion import conclusion
 from kernelscan.wording import plain
 
@@ -23,7 +27,31 @@ _REDRAW_SECONDS = 0.1
 
 
 def print_error(error: KernelscanError) -> None:
-    click.echo(f"kernelscan: error: {plain(str(error))}", err=True)
+    _say(f"error: {error}")
+
+
+def _say(text: str) -> None:
+    try:
+        click.echo(f"kernelscan: {plain(text)}", err=True)
+    except OSError:
+        # There is nowhere left to say so, and the exit code must not suffer.
+        with suppress(OSError, ValueError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say(f"warning: {record.getMessage()}")
+
+
+@contextmanager
+def warnings_on_standard_error() -> Iterator[None]:
+    logger, handler = logging.getLogger("kernelscan"), _Warnings(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def print_text(text: str) -> None:
@@ -35,35 +63,22 @@ class Output:
 
     def __init__(self, flags: Flags) -> None:
         self._detail = Detail(flags["verbose"], flags["kernels"])
-        self._destinations = [(flags["output_format"], flags["output"] or "-")]
-        for extra in flags["also"]:
-            name, _, path = extra.partition("=")
-            if name not in FORMATS or not path:
-                hint = suggestion(name, FORMATS) if path else ""
-                raise UsageError(f"--also takes FORMAT=FILE, not {extra!r}{hint}")
-            self._destinations.append((name, path))
+        self._destinations = destinations(flags)
+
+    def protect(self, inputs: Iterable[str]) -> None:
+        refuse_to_overwrite(inputs, self._destinations)
 
     def finish(self, run: Run) -> None:
+        self.protect(run.files_read)
         for error in run.errors:
             print_error(error)
-        for name, path in self._destinations:
-            text = render(run, name, self._detail._replace(colour=path == "-"))
-            if path == "-":
-                print_text(text)
-            else:
-                _write(path, text)
-        if run.exit_code == 1 and all(path != "-" for _, path in self._destinations):
-            click.echo(f"kernelscan: {conclusion(run) or 'Failed.'}", err=True)
+        for destination in self._destinations:
+            is_shown = destination.path == STANDARD_OUTPUT
+            text = render(run, destination.format, self._detail._replace(colour=is_shown))
+            (print_text if is_shown else destination.write)(text)
+        if run.exit_code == 1 and all(path != STANDARD_OUTPUT for _, path in self._destinations):
+            _say(conclusion(run) or "Failed.")
         click.get_current_context().exit(run.exit_code)
-
-
-def _write(path: str, text: str) -> None:
-    try:
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-        with open(path, "w", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
 class ProgressBar(Progress):
@@ -97,7 +112,7 @@ class ProgressBar(Progress):
             self._total = self._done = 0
             if self._drawn:
                 self._draw("")
-            click.echo(f"kernelscan: {plain(text)}", err=True)
+            _say(text)
 
     def close(self) -> None:
         with self._lock:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from kernelscan.containers.blob import Blob
 from kernelscan.containers.work import ScanOptions
-from kernelscan.formats.window import Window
+from kernelscan.formats.window import Chunks, Window
 
 Result = TypeVar("Result")
 
@@ -19,6 +19,15 @@ class Member(ABC):
 
     name: str
     size: int
+
+    @property
+    def typed_name(self) -> str:
+        """The name whose suffix hints at its format."""
+        return self.name
+
+    def chunks(self) -> Chunks:
+        with self.blob() as blob:
+            yield from blob.chunks(0, blob.size)
 
     @abstractmethod
     def head(self) -> bytes:
@@ -44,3 +53,6 @@ class Container(ABC):
     ) -> list[Result]:
         """`work` on each of these members, as parallel as this kind of container allows."""
         return [work(member) for member in members]
+
+    def map_all(self, work: Callable[[Member], Result], options: ScanOptions) -> list[Result]:
+        return self.map(self.members, work, options)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import IO
 
 from kernelscan import limits
-from kernelscan.errors import ReadError
+from kernelscan.errors import LimitError, ReadError
 from kernelscan.formats.window import Chunks, StreamWindow
 
 CHUNK_BYTES = 512 * limits.KIB
@@ -61,9 +61,9 @@ class SliceBlob(Blob):
 
 
 class StreamBlob(Blob):
-    """A zip inside a stream: one pass reaches its directory, a second reads its members.
+    """A stream of unknown size: one pass reaches its end, a second reads what it holds.
 
-    The end of the stream is kept, so a small zip takes only the first pass.
+    The end of the stream is kept, so a small one takes only the first pass.
     """
 
     sequential = True
@@ -76,11 +76,11 @@ class StreamBlob(Blob):
             held += len(chunk)
             self.size += len(chunk)
             if self.size > limits.MEMBER_INFLATED_BYTES:
-                raise ReadError(f"larger than the limit of {limits.MEMBER_INFLATED_BYTES} bytes")
+                raise LimitError(f"larger than the limit of {limits.MEMBER_INFLATED_BYTES} bytes")
             while held - len(pieces[0]) > limits.ZIP_DIRECTORY_BYTES:
                 held -= len(pieces.pop(0))
         self._tail = b"".join(pieces)
-        self._window = StreamWindow(open_chunks, self.size)
+        self._window = StreamWindow(open_chunks, self.size, limits.BLOB_RESTARTS)
 
     def read_at(self, offset: int, length: int) -> bytes:
         index = offset - (self.size - len(self._tail))
@@ -96,7 +96,7 @@ class StreamBlob(Blob):
 
 
 class BlobFile(io.RawIOBase):
-    """A blob as the file that `zipfile` expects."""
+    """A blob as the file that `zipfile` and `tarfile` expect."""
 
     def __init__(self, blob: Blob) -> None:
         self._blob = blob
@@ -116,7 +116,7 @@ class BlobFile(io.RawIOBase):
         left = max(self._blob.size - self._position, 0)
         size = left if size < 0 else min(size, left)
         if size > limits.ZIP_DIRECTORY_BYTES:
-            raise ReadError(
+            raise LimitError(
                 f"its list of members is above the limit of {limits.ZIP_DIRECTORY_BYTES} bytes"
             )
         data = self._blob.read_at(self._position, size) if size else b""

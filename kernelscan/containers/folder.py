@@ -58,10 +58,12 @@ class Folder(Container):
         self._ignored_suffixes = ignored_suffixes
         self._seen: set[tuple[int, int] | str] = set()
 
-    def add(self, root: str, *, leave_out: tuple[str, ...] = (), within: str = "") -> Folder:
+    def add(
+        self, root: str, *, leave_out: tuple[str, ...] = (), within: str = "", name: str = ""
+    ) -> Folder:
         """List the files below `root`. Links that stay `within` (by default, root) are its own."""
         inside = os.path.join(os.path.realpath(within or root), "")
-        waiting = [_Entry(root, "")]
+        waiting = [_Entry(root, name)]
         # Links come last, so that a file is reported under its real name.
         links: list[_Entry] = []
         while waiting or links:

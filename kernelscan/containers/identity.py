@@ -39,6 +39,7 @@ def assemble(named: Inventory, source: str, files: Iterable[FileFacts]) -> Inven
         amd_libraries=tuple(facts.path for facts in ordered if facts.has_amd_code),
         ptx_callers=tuple(f.path for f in ordered if f.takes_ptx and not takes_cubins),
         module_loaders=tuple(facts.path for facts in ordered if facts.loads_modules),
+        unread=tuple(facts.unread for facts in ordered if facts.unread),
         binaries=tuple(facts.binary for facts in ordered if facts.binary),
     )
 

@@ -19,7 +19,7 @@ from kernelscan.containers.folder import DiskFile, Folder
 from kernelscan.containers.single import BlobMember
 from kernelscan.containers.walker import Walker
 from kernelscan.containers.work import ScanOptions
-from kernelscan.errors import ReadError, reading
+from kernelscan.errors import LimitError, ReadError, reading
 from kernelscan.formats import sniff
 from kernelscan.formats.reader import FileFacts
 from kernelscan.formats.sniff import Format
@@ -55,25 +55,33 @@ def read_stream(file: IO[bytes], source: str, options: ScanOptions) -> Iterator[
         yield from read_member(BlobMember(os.path.basename(source), blob), source, Walker(options))
 
 
-def read_member(member: Member, source: str, walker: Walker) -> Iterator[Scanned]:
-    """The packages in a file that was named as one."""
+def read_member(member: Member, source: str, walker: Walker, depth: int = 0) -> Iterator[Scanned]:
+    """The packages in a file that was named as one. `depth` counts the archives around it."""
     head, name = member.head(), posixpath.basename(member.name)
     file_format = sniff.identify(head, name)
     if file_format is None:
         raise ReadError(sniff.describe_unrecognised(head))
     if file_format is Format.ZIP:
-        with walker.opened(member) as (archive, inner):
-            yield from read_archive(archive, name, source, inner)
+        if depth == limits.PACKAGE_NESTING:
+            raise LimitError(f"zips are nested deeper than the limit of {depth}")
+        with walker.opened(member, file_format) as archive:
+            yield from read_archive(archive, name, source, walker.with_budget(member), depth + 1)
+    elif files := walker.read_unnamed(member):
+        if not any(facts.library or facts.binary for facts in files) and files[0].unread:
+            raise ReadError(files[0].unread.reason)
+        yield identity.assemble(Inventory(name), source, files)
     else:
-        yield identity.assemble(Inventory(name), source, [walker.read_binary(member, file_format)])
+        raise ReadError("it holds no compiled code; for a source distribution, scan its wheel")
 
 
-def read_archive(archive: Container, name: str, source: str, walker: Walker) -> Iterator[Scanned]:
+def read_archive(
+    archive: Container, name: str, source: str, walker: Walker, depth: int = 1
+) -> Iterator[Scanned]:
     """One package for a wheel; for any other archive, one per wheel inside and one for the rest."""
     texts = {m: match[1] for m in archive.members if (match := _METADATA.fullmatch(m.name))}
     wheels, rest = ([], archive.members) if texts else _wheels_and_rest(archive.members)
     for wheel in wheels:
-        yield from _read_inner(wheel, f"{source}/{wheel.name}", walker)
+        yield from _read_inner(wheel, f"{source}/{wheel.name}", walker, depth)
     walker.options.progress.expect(name, sum(member.size for member in rest))
     metadata: dict[str, bytes] = {}
 
@@ -104,7 +112,7 @@ def _read_folder(path: str, walker: Walker) -> Iterator[Scanned]:
     for wheel in wheels:
         assert isinstance(wheel, DiskFile)
         links = (wheel.outside,) if wheel.outside else ()
-        for item in _read_inner(wheel, wheel.path, walker):
+        for item in _read_inner(wheel, wheel.path, walker, 0):
             yield replace(item, outside_links=links) if isinstance(item, Inventory) else item
     if folder.errors:
         raise folder.errors[0]
@@ -127,9 +135,9 @@ def _is_package(name: str) -> bool:
     return name.lower().endswith((".whl", ".zip")) and "__MACOSX/" not in name
 
 
-def _read_inner(wheel: Member, source: str, walker: Walker) -> Iterator[Scanned]:
+def _read_inner(wheel: Member, source: str, walker: Walker, depth: int) -> Iterator[Scanned]:
     try:
         with reading(source):
-            yield from read_member(wheel, source, walker)
+            yield from read_member(wheel, source, walker, depth)
     except ReadError as error:
         yield error

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
-from kernelscan.formats.modules import NameKernels
+from kernelscan.formats.module import NameKernels
 from kernelscan.formats.window import Chunks
 
 Item = TypeVar("Item")

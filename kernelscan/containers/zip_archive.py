@@ -1,28 +1,29 @@
-"""Zip members as streams. `zipfile` reads the directory; ISA-L, where installed, inflates."""
+"""Zip members as streams. `zipfile` reads only the directory."""
 
 import struct
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kernelscan import limits
+from kernelscan.containers import codecs
 from kernelscan.containers.base import Container, Member, Result
 from kernelscan.containers.blob import Blob, BlobFile, SliceBlob, StreamBlob
 from kernelscan.containers.work import ScanOptions, largest_first, read_ahead
-from kernelscan.errors import ReadError
-from kernelscan.formats.layout import Layout, u16, u32
+from kernelscan.errors import LimitError, ReadError
+from kernelscan.formats.layout import Layout, u16, u32, u64
 from kernelscan.formats.sniff import HEAD_BYTES
 from kernelscan.formats.window import Chunks, StreamWindow, Window
 
-zlib: Any
-try:
-    from isal import isal_zlib as zlib
-except ImportError:
-    import zlib
-
+_CODECS: dict[int, codecs.Codec] = {
+    zipfile.ZIP_STORED: codecs.stored,
+    zipfile.ZIP_DEFLATED: codecs.deflate,
+    zipfile.ZIP_BZIP2: codecs.bzip2,
+    zipfile.ZIP_LZMA: codecs.zip_lzma,
+    93: codecs.zstd,
+}
 _ENCRYPTED = 0x1
-_RAW_DEFLATE = -15
 _INFLATED_CHUNK = 2 * limits.MIB
 # Room for a local header, and for deflate data that compresses badly.
 _HEAD_READ = 2 * HEAD_BYTES
@@ -42,7 +43,34 @@ class _LocalHeader(NamedTuple):
     extra_size: u16
 
 
+class _End(NamedTuple):
+    signature: u32
+    disk: u16
+    directory_disk: u16
+    members_on_disk: u16
+    members: u16
+    directory_size: u32
+    directory_offset: u32
+    comment_size: u16
+
+
+class _Zip64End(NamedTuple):
+    signature: u32
+    size: u64
+    made_by: u16
+    version: u16
+    disk: u32
+    directory_disk: u32
+    members_on_disk: u64
+    members: u64
+
+
 _LOCAL_HEADER = Layout(_LocalHeader)
+_END = Layout(_End)
+_ZIP64_END = Layout(_Zip64End)
+# That record and its locator come right before the ordinary one.
+_ZIP64_END_REACH = 76
+_LONGEST_END = _ZIP64_END_REACH + _END.size + 0xFFFF
 
 
 class ZipMember(Member):
@@ -57,12 +85,14 @@ class ZipMember(Member):
         if not info.file_size and not info.CRC:
             return b""
         data = self._archive.read_at(self._data_offset(), min(info.compress_size, _HEAD_READ))
-        head = next(self._expand([data], HEAD_BYTES + 1), b"")
-        is_whole = len(head) == info.file_size and zlib.crc32(head) == info.CRC
+        # The other methods yield nothing before they have a whole block.
+        is_prompt = info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        head = next(self._expand([data], HEAD_BYTES + 1), b"") if is_prompt else b""
+        is_whole = len(head) == info.file_size and codecs.zlib.crc32(head) == info.CRC
         if not is_whole and min(len(head), info.file_size) <= HEAD_BYTES:
             # Damaged, or oddly packed: the full reader can tell which.
             head = b""
-            for chunk in self._chunks():
+            for chunk in self.chunks():
                 head += chunk[: HEAD_BYTES + 1]
                 if len(head) > HEAD_BYTES:
                     break
@@ -71,7 +101,7 @@ class ZipMember(Member):
     @contextmanager
     def window(self, options: ScanOptions) -> Iterator[Window]:
         def counted() -> Chunks:
-            for chunk in self._chunks():
+            for chunk in self.chunks():
                 options.progress.advance(len(chunk))
                 yield chunk
 
@@ -93,14 +123,14 @@ class ZipMember(Member):
         if self.info.compress_type == zipfile.ZIP_STORED:
             yield SliceBlob(self._archive, self._data_offset(), self.info.compress_size)
         else:
-            yield StreamBlob(self._chunks)
+            yield StreamBlob(self.chunks)
 
     def start(self) -> closing[StreamWindow]:
         """For reading only its beginning, which no checksum covers."""
-        return closing(StreamWindow(self._chunks, self.size))
+        return closing(StreamWindow(self.chunks, self.size))
 
     def verify(self) -> None:
-        for _ in self._chunks():
+        for _ in self.chunks():
             pass
 
     def _has_spare_thread(self, jobs: int) -> bool:
@@ -108,7 +138,7 @@ class ZipMember(Member):
         share = self.info.compress_size / self._archive.size
         return not self._archive.sequential and share * jobs >= 1.8
 
-    def _chunks(self) -> Chunks:
+    def chunks(self) -> Chunks:
         """The whole member. Its size and CRC are verified at the end."""
         info = self.info
         packed = self._archive.chunks(self._data_offset(), info.compress_size)
@@ -117,7 +147,7 @@ class ZipMember(Member):
             size += len(chunk)
             if size > info.file_size:
                 raise ReadError(f"damaged: it inflates past its declared {info.file_size} bytes")
-            crc = zlib.crc32(chunk, crc)
+            crc = codecs.zlib.crc32(chunk, crc)
             yield chunk
         if size != info.file_size:
             raise ReadError(f"cut short: it ends after {size} of {info.file_size} bytes")
@@ -134,17 +164,7 @@ class ZipMember(Member):
         return offset + _LOCAL_HEADER.size + header.name_size + header.extra_size
 
     def _expand(self, packed: Iterable[bytes], most: int) -> Chunks:
-        if self.info.compress_type == zipfile.ZIP_STORED:
-            yield from packed
-            return
-        inflater = zlib.decompressobj(_RAW_DEFLATE)
-        try:
-            for data in packed:
-                while not inflater.eof and (chunk := inflater.decompress(data, most)):
-                    yield chunk
-                    data = inflater.unconsumed_tail
-        except zlib.error as error:
-            raise ReadError(f"its compressed data is corrupt ({error})") from None
+        return _CODECS[self.info.compress_type](packed, most)
 
 
 class ZipArchive(Container):
@@ -157,16 +177,20 @@ class ZipArchive(Container):
         except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error) as error:
             raise ReadError(_directory_problem(error)) from None
         if len(listed) > limits.MEMBERS:
-            raise ReadError(f"more than the limit of {limits.MEMBERS} members")
+            raise LimitError(f"more than the limit of {limits.MEMBERS} members")
+        _check_count(blob, len(listed))
         listed.sort(key=lambda info: info.header_offset)
         everything = (ZipMember(blob, info) for info in listed)
         self.members = [member for member in everything if not member.name.endswith("/")]
         for member in self.members:
             if problem := _member_problem(member.info):
                 raise ReadError(problem, member=member.name)
+            packed = member.info.compress_size
+            if problem := _size_problem(member.size, packed, limits.MEMBER_INFLATED_BYTES):
+                raise LimitError(problem, member=member.name)
         total = sum(member.size for member in self.members)
         if problem := _size_problem(total, blob.size, limits.ARCHIVE_INFLATED_BYTES):
-            raise ReadError(problem)
+            raise LimitError(problem)
 
     def map(
         self, members: Sequence[Member], work: Callable[[Member], Result], options: ScanOptions
@@ -178,9 +202,24 @@ class ZipArchive(Container):
 def _member_problem(info: zipfile.ZipInfo) -> str | None:
     if info.flag_bits & _ENCRYPTED:
         return "the member is encrypted"
-    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        return f"compression method {info.compress_type} is not supported, only stored and deflate"
-    return _size_problem(info.file_size, info.compress_size, limits.MEMBER_INFLATED_BYTES)
+    if info.compress_type not in _CODECS:
+        return f"compression method {info.compress_type} is not supported"
+    return None
+
+
+def _check_count(blob: Blob, listed: int) -> None:
+    """`zipfile` stops where the directory's bytes end, however many members it declares."""
+    tail = blob.read_at(max(blob.size - _LONGEST_END, 0), _LONGEST_END)
+    at = tail.rfind(b"PK\x05\x06", 0, len(tail) - _END.size + 4)
+    if at < 0:
+        return
+    declared = _END.unpack(tail, at).members
+    wide = tail.rfind(b"PK\x06\x06", max(at - _ZIP64_END_REACH, 0), at)
+    if wide >= 0 and wide + _ZIP64_END.size <= at:
+        declared = _ZIP64_END.unpack(tail, wide).members
+    # Without Zip64, some writers let a count above 65,535 wrap around or stick.
+    if declared not in (listed, listed & 0xFFFF, min(listed, 0xFFFF)):
+        raise ReadError(f"damaged zip directory: it declares {declared} members and lists {listed}")
 
 
 def _size_problem(inflated: int, packed: int, most: int) -> str | None:

@@ -59,7 +59,8 @@ def assumed_for(arch: int) -> Driver:
 
 
 def parse_driver(text: str) -> Driver:
-    typed = text.strip()
+    # A driver is always taken as the oldest one that matters.
+    typed = text.strip().removeprefix(">=").removesuffix("+").strip()
     if match := re.fullmatch(r"r?([3-9]\d\d)(\.\d+){0,2}", typed, re.IGNORECASE):
         return _from_number(typed, int(match[1]))
     match = re.fullmatch(

@@ -2,61 +2,119 @@
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 from kernelscan.devices import drivers
 from kernelscan.devices.device import Device, JitSettings
-from kernelscan.devices.gpus import Gpu, parse_gpu
+from kernelscan.devices.gpus import Gpu, of_arch, parse_gpu
 from kernelscan.devices.tables import current_number
 from kernelscan.errors import UsageError
 
 LOCAL = "local"
+
+_log = logging.getLogger(__name__)
 
 
 class NoLocalGpuError(UsageError):
     pass
 
 
+class _Card(NamedTuple):
+    gpu: Gpu
+    uuid: str
+
+
 def resolve_devices(names: Iterable[str], driver: drivers.Driver | None) -> list[Device]:
+    """`driver` serves those that are not given as GPU@DRIVER."""
     devices = []
-    for name in names:
+    for text in names:
+        name, has_own, version = text.partition("@")
+        chosen = drivers.parse_driver(version) if has_own else driver
         if name.strip().lower() == LOCAL:
-            devices += [found._replace(driver=driver or found.driver) for found in detect()]
+            devices += [found._replace(driver=chosen or found.driver) for found in detect()]
         else:
-            devices.append(Device.of(parse_gpu(name), driver))
+            devices.append(Device.of(parse_gpu(name), chosen))
     return devices
 
 
 def detect() -> list[Device]:
-    """One device for each model of GPU in this machine."""
+    """One device for each model of GPU that a program on this machine would see."""
     import pynvml
 
-    gpus = []
     try:
         pynvml.nvmlInit()
         try:
-            driver = drivers.parse_driver(_text(pynvml.nvmlSystemGetDriverVersion()))
-            # The driver's own word is better than our table, and right under cuda-compat.
-            with suppress(pynvml.NVMLError, AttributeError):
-                major, rest = divmod(pynvml.nvmlSystemGetCudaDriverVersion(), 1000)
-                reported = drivers.from_cuda(str(driver), (major, rest // 10))
-                driver = reported._replace(number=driver.number)
-            for index in range(pynvml.nvmlDeviceGetCount()):
-                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-                major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
-                name = _text(pynvml.nvmlDeviceGetName(handle))
-                gpus.append(Gpu(name, current_number(major * 10 + minor)))
+            driver = _driver(pynvml)
+            cards = [_card(pynvml, index) for index in range(pynvml.nvmlDeviceGetCount())]
         finally:
             pynvml.nvmlShutdown()
-    except (pynvml.NVMLError, UsageError) as error:
+    except (pynvml.NVMLError, UsageError, UnicodeDecodeError) as error:
         raise NoLocalGpuError(f"no NVIDIA GPU found on this machine ({error})") from None
-    if not gpus:
+    if not (usable := [card for card in cards if card]):
         raise NoLocalGpuError("no NVIDIA GPU found on this machine")
+    if not (visible := _visible(usable)):
+        raise NoLocalGpuError("CUDA_VISIBLE_DEVICES hides every GPU of this machine")
     jit = JitSettings.from_environment(os.environ)
-    return [Device(gpu, driver, jit, local=True) for gpu in dict.fromkeys(gpus)]
+    return [Device(gpu, driver, jit, local=True) for gpu in dict.fromkeys(c.gpu for c in visible)]
+
+
+def _driver(nvml: Any) -> drivers.Driver:
+    driver = drivers.parse_driver(_text(nvml.nvmlSystemGetDriverVersion()))
+    # The driver's own word is better than our table, and right under cuda-compat.
+    with suppress(nvml.NVMLError, AttributeError):
+        major, rest = divmod(nvml.nvmlSystemGetCudaDriverVersion(), 1000)
+        return drivers.from_cuda(str(driver), (major, rest // 10))._replace(number=driver.number)
+    return driver
+
+
+def _card(nvml: Any, index: int) -> _Card | None:
+    try:
+        handle = nvml.nvmlDeviceGetHandleByIndex(index)
+        major, minor = nvml.nvmlDeviceGetCudaComputeCapability(handle)
+    except nvml.NVMLError as error:
+        _log.warning("GPU %d of this machine is left out: %s", index, error)
+        return None
+    gpu, uuid = of_arch(current_number(major * 10 + minor)), ""
+    # Driver 555 under WSL2 answers with bytes that are no text.
+    with suppress(nvml.NVMLError, UnicodeDecodeError):
+        name = _text(nvml.nvmlDeviceGetName(handle))
+        gpu = gpu._replace(name=name) if name.strip() and name.isprintable() else gpu
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        with suppress(nvml.NVMLError, UnicodeDecodeError):
+            uuid = _text(nvml.nvmlDeviceGetUUID(handle))
+    return _Card(gpu, uuid)
+
+
+def _visible(cards: Sequence[_Card]) -> Sequence[_Card]:
+    """As CUDA reads its variable: numbers or the start of a UUID, up to the first that is wrong."""
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return cards
+    chosen: list[_Card] = []
+    for word in map(str.strip, listed.split(",")):
+        if word.isdecimal():
+            found = cards[int(word) : int(word) + 1]
+        elif word.startswith(("GPU-", "MIG-GPU-")):
+            start = word.removeprefix("MIG-").partition("/")[0]
+            found = [card for card in cards if card.uuid.startswith(start)]
+        elif word.startswith("MIG-"):
+            return cards  # Such a name does not tell which GPU it is a part of.
+        else:
+            found = []
+        if len(found) != 1:
+            break
+        chosen += found
+    is_by_bus = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    if listed[:1].isdecimal() and not is_by_bus and len({card.gpu.arch for card in cards}) > 1:
+        _log.warning(
+            "CUDA_VISIBLE_DEVICES is read in the order of nvidia-smi; CUDA itself numbers the "
+            "fastest GPU first, unless CUDA_DEVICE_ORDER=PCI_BUS_ID"
+        )
+    return chosen
 
 
 def _text(value: str | bytes) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
+    return value.decode() if isinstance(value, bytes) else value

@@ -21,7 +21,7 @@ _MACHINE = re.compile(r"win_amd64|win_arm64|x86_64|aarch64")
 def describe_origin(layout: Layout, distributions: Sequence[Distribution]) -> Origin:
     installers = {canonical_name(d.named.name): d.installer for d in distributions if d.installer}
     tags = [d.named.tag for d in distributions if d.named.tag]
-    site = os.path.abspath(layout.site_folders[0]) if layout.site_folders else ""
+    site = os.path.abspath(layout.own_site) if layout.own_site else ""
     versions = _VERSION.findall(site)[-1:] or [
         f"3.{match[1]}" for tag in tags if (match := _EXACT_PYTHON.match(tag))
     ]

@@ -18,6 +18,7 @@ Read = Callable[[int, int], bytes]
 
 _ELFCLASS64 = 2
 _ET_REL = 1
+_SHT_PROGBITS = 1
 _SHT_SYMTAB = 2
 _SHT_NOTE = 7
 _SHT_CUDA_COMPAT = 0x70000086
@@ -63,6 +64,12 @@ class Header(NamedTuple):
         return _HEADER.unpack(data)
 
     @property
+    def extent(self) -> int:
+        """The size of the cubin, which ends with one of its two tables."""
+        sections = self.section_offset + self.section_count * self.section_size
+        return max(sections, self.segment_offset + self.segment_count * self.segment_size)
+
+    @property
     def relocatable(self) -> bool:
         return self.file_type == _ET_REL
 
@@ -101,6 +108,7 @@ class _CompatRecord(NamedTuple):
 
 
 _HEADER = Layout(Header)
+HEADER_BYTES = _HEADER.size
 _SECTION = Layout(_Section)
 _SYMBOL = Layout(_Symbol)
 _COMPAT_RECORD = Layout(_CompatRecord)
@@ -151,6 +159,14 @@ class Cubin:
         """The program table, which nothing else reads, is what a cubin ends with."""
         header = self.header
         self._read(header.segment_offset, header.segment_count * header.segment_size, "segments")
+
+    def check_sections(self) -> None:
+        """For a cubin that was found by its magic, which could be anything."""
+        if self.header.section_size != _SECTION.size or self._first(_SHT_SYMTAB) is None:
+            raise ReadError("the cubin has no symbol table")
+        for section in _SECTION.unpack_all(self._sections):
+            if section.type == _SHT_PROGBITS and section.offset + section.size > self._size:
+                raise ReadError("cut short or damaged: a section of the cubin lies outside it")
 
     def kernels(self) -> Iterator[str]:
         symbols = self._first(_SHT_SYMTAB)

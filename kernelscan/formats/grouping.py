@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, islice
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
-from kernelscan.formats.modules import Module
-from kernelscan.formats.probe import SAMPLED_NAMES
+from kernelscan.formats.module import Module
 from kernelscan.formats.sections import Placement
 from kernelscan.inventory.model import (
+    NAMES_PER_GROUP,
+    SAMPLED_NAMES,
     Image,
     ImageBytes,
     Library,
@@ -24,11 +26,15 @@ from kernelscan.inventory.model import (
 _ISA_TO_CUDA_MAJOR = 4
 _FIRST_ISA_IN_STEP = (7, 0)
 _CLOSELY_SAMPLED_MODULES = 16
-_NAMES_PER_GROUP = 512
 
 
 def build_library(
-    path: str, kind: LibraryKind, modules: Sequence[Module], placement: Placement, all_names: bool
+    path: str,
+    kind: LibraryKind,
+    modules: Sequence[Module],
+    placement: Placement,
+    all_names: bool,
+    embedded: Sequence[Module] = (),
 ) -> Library:
     loadable = [module for module in modules if module.offset not in placement.relocatable]
     inputs = [module for module in modules if module.offset in placement.relocatable]
@@ -41,7 +47,10 @@ def build_library(
     toolkit = _toolkit(registered) or _toolkit(modules)
     if toolkit is None and kind != "loose":
         toolkit = _toolkit_from_ptx(registered)
-    return Library(path, kind, groups, relocatable, toolkit)
+    bare = tuple(
+        replace(group, embedded=True) for group in _group(embedded, Placement(), all_names)
+    )
+    return Library(path, kind, groups, relocatable, toolkit or _toolkit(embedded), bare)
 
 
 def _group(
@@ -84,13 +93,14 @@ def _in_target_order(module: Module) -> Module:
 
 
 def _names(modules: Sequence[Module], all_names: bool) -> tuple[str, ...]:
-    if all_names:
-        return tuple(dict.fromkeys(name for module in modules for name in module.contents.kernels))
     # One name from each module shows more than several instances of one template.
     samples = [module.contents.kernels for module in modules if module.contents.kernels]
     first = samples[:_CLOSELY_SAMPLED_MODULES]
     spread = [names[index] for index in range(SAMPLED_NAMES) for names in first if names[index:]]
-    return tuple(dict.fromkeys([*spread, *(names[0] for names in samples)]))[:_NAMES_PER_GROUP]
+    one_of_each = [names[0] for names in samples[:NAMES_PER_GROUP]]
+    rest = islice(chain.from_iterable(samples), None if all_names else 4 * NAMES_PER_GROUP)
+    names = tuple(dict.fromkeys([*spread, *one_of_each, *rest]))
+    return names if all_names else names[:NAMES_PER_GROUP]
 
 
 def _toolkit(modules: Sequence[Module]) -> Version | None:

@@ -21,6 +21,8 @@ class Region(NamedTuple):
     kind: SectionKind
     offset: int
     size: int
+    # Where a packer has been at work, it takes more room in memory than in the file.
+    loaded_size: int = 0
 
 
 class Mapping(NamedTuple):

@@ -9,9 +9,9 @@ from kernelscan.errors import ReadError
 from kernelscan.formats import probe, ptx
 from kernelscan.formats.cubin import Cubin
 from kernelscan.formats.fatbin import NotAFatbinError
-from kernelscan.formats.modules import Module, ModuleFinder, NameKernels
+from kernelscan.formats.module import Module, NameKernels, most_names, single_image
+from kernelscan.formats.modules import ModuleFinder
 from kernelscan.formats.window import Window
-from kernelscan.inventory.model import Image
 
 _NOT_PADDING = re.compile(rb"[^\0]")
 _PADDING_STEP = 16 * limits.KIB
@@ -44,13 +44,13 @@ def read_cubin(window: Window, name_kernels: NameKernels | None) -> list[Module]
     cubin = Cubin(window.read, window.size)
     cubin.check_complete()
     image = cubin.image()
-    contents = probe.from_cubin(cubin, _most_names(image, name_kernels))
-    return [_single(window, image, contents)]
+    contents = probe.from_cubin(cubin, most_names(image, name_kernels))
+    return [single_image(0, window.size, image, contents)]
 
 
 def read_ptx(window: Window, name_kernels: NameKernels | None) -> list[Module]:
     image = ptx.image(window.read(0, min(window.size, _PTX_STEP)))
-    most = _most_names(image, name_kernels)
+    most = most_names(image, name_kernels)
     names: dict[str, None] = {}
     unclosed = 0
     awaits_body = False
@@ -71,13 +71,4 @@ def read_ptx(window: Window, name_kernels: NameKernels | None) -> list[Module]:
             awaits_body = False
     if unclosed > 0 or awaits_body:
         raise ReadError("cut short: the PTX ends inside a function")
-    return [_single(window, image, probe.Contents(bool(names), tuple(names)[:most]))]
-
-
-def _most_names(image: Image, name_kernels: NameKernels | None) -> int | None:
-    return None if name_kernels and name_kernels((image,)) else probe.SAMPLED_NAMES
-
-
-def _single(window: Window, image: Image, contents: probe.Contents) -> Module:
-    image = image._replace(empty=not contents.has_kernels)
-    return Module(0, window.size, (image,), (window.size,), (window.size,), contents)
+    return [single_image(0, window.size, image, probe.Contents(bool(names), tuple(names)[:most]))]

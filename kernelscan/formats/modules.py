@@ -1,41 +1,32 @@
-"""Find the fatbins in a file in one forward pass, and describe each as a module."""
+"""Find the modules in a file in one forward pass, and describe its fatbins."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
-from kernelscan.formats import fatbin, probe
+from kernelscan.formats import fatbin, probe, ptx
+from kernelscan.formats.embedded import EmbeddedFinder
 from kernelscan.formats.fatbin import Entry, NotAFatbinError
 from kernelscan.formats.host import Detector
+from kernelscan.formats.module import Module, NameKernels
+from kernelscan.formats.ptx_strings import LOOK_AHEAD
 from kernelscan.formats.window import Window, find
 from kernelscan.inventory.model import Image, Version
 from kernelscan.inventory.targets import PTX, SASS
 
-# Given a module's images: should all of its kernels be named?
-NameKernels = Callable[[tuple[Image, ...]], bool]
-
 # Small enough to stay in the processor's cache between the searches.
 _SEARCH_STEP = 512 * limits.KIB
-# Longer than anything that is searched for.
-_OVERLAP = 128
+# Longer than anything that is searched for, with what must be seen on either side of it.
+_OVERLAP = 1024
+_PADDING = 128
 # A fatbin up to this size is held whole, so that rejecting it never means going back.
 _HELD_FATBIN = 256 * limits.KIB
 # Past this many, a file's large images are presumed to hold kernels (cuFFT has 11,000).
 _LARGE_PROBES = 1024
 _TOOLKIT_SAMPLES = 5
 _SMALL_PTX = 2 * limits.KIB
-
-
-class Module(NamedTuple):
-    offset: int
-    size: int
-    images: tuple[Image, ...]
-    inflated: tuple[int, ...]
-    stored: tuple[int, ...]
-    contents: probe.Contents
 
 
 class ModuleFinder:
@@ -46,6 +37,7 @@ class ModuleFinder:
         detectors: Sequence[Detector] = (),
     ) -> None:
         self.modules: list[Module] = []
+        self.embedded = EmbeddedFinder(window, name_kernels)
         self._detectors = detectors
         self._window = window
         self._name_kernels = name_kernels
@@ -65,12 +57,18 @@ class ModuleFinder:
             stop = min(end, window.end, position + _SEARCH_STEP)
             low, high = position - base, stop - base
             # Mostly the next fatbin follows at once, or after a little padding.
-            match = fatbin.CANDIDATE.search(data, low, min(high, low + _OVERLAP))
+            match = fatbin.CANDIDATE.search(data, low, min(high, low + _PADDING))
             if not match:
                 hit = find(data, fatbin.SIGNATURE, low, high)
                 match = fatbin.CANDIDATE.search(data, hit, high) if hit >= 0 else None
                 for detector in self._detectors:
                     detector.search(data, low, match.start() if match else high, base)
+                # What starts near the end of a step waits for the next, which sees more of it.
+                last = match.start() if match else high if stop == end else high - LOOK_AHEAD
+                reached = self.embedded.search(data, low, last, base, end)
+                if reached > base + last:
+                    position = reached
+                    continue
             if not match:
                 position = stop if stop == end else stop - _OVERLAP
                 continue
@@ -119,6 +117,8 @@ class ModuleFinder:
                 raise ReadError(f"a fatbin has more than the limit of {len(images)} entries")
             try:
                 contents = self._look_into(entry, found is not None)
+                if image.ptx_isa and entry.payload:
+                    image = ptx.as_written(image, contents.ptx_head or entry.payload.ptx_head())
                 if self._name_kernels and not nameable and entry.payload and contents.has_kernels:
                     nameable = entry.payload.detached(), image.target.kind == PTX
             except ReadError as error:
@@ -144,7 +144,7 @@ class ModuleFinder:
         shared = self._shared_images.setdefault(tuple(images), tuple(images))
         summary = found or probe.Contents(has_kernels=bool(idle))
         names = self._names(summary.kernels, shared, nameable)
-        if (names, toolkit, relocatable) != summary[1:4]:
+        if (names, toolkit, relocatable) != summary[1:4] or summary.ptx_head:
             summary = probe.Contents(summary.has_kernels, names, toolkit, relocatable)
         return Module(offset, end - offset, shared, tuple(inflated), tuple(stored), summary)
 

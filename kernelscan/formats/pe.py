@@ -85,7 +85,7 @@ class Pe:
             address = file.OPTIONAL_HEADER.ImageBase + section.VirtualAddress
             mappings.append(Mapping(address, offset, size))
             if kind := _SECTION_KINDS.get(c_string(section.Name)):
-                regions.append(Region(kind, offset, size))
+                regions.append(Region(kind, offset, size, section.Misc_VirtualSize))
         return Host(
             regions=tuple(regions),
             mappings=tuple(mappings),

@@ -8,13 +8,15 @@ from typing import NamedTuple
 from kernelscan import limits
 from kernelscan.errors import ReadError
 from kernelscan.formats import compression, cubin, ptx
-from kernelscan.inventory.model import Version
+from kernelscan.inventory.model import SAMPLED_NAMES, Version
 
 FLAG_LZ4 = 0x2000
 FLAG_ZSTD = 0x8000
 FLAG_OBFUSCATED = 0x10000
 
-SAMPLED_NAMES = 3
+# These come almost free, and let a baseline follow a kernel from one file to another.
+NAMES_OF_SMALL_IMAGE = 64
+_PTX_HEAD = 320
 # Stubs and host-only files are this small. Larger images without kernels hold only data.
 SMALL_IMAGE = 16 * limits.KIB
 WHOLE_IMAGE = 16 * limits.MIB
@@ -42,12 +44,19 @@ class Payload(NamedTuple):
             raise ReadError(f"it inflates to {len(data)} bytes, not the {self.inflated} declared")
         return data
 
-    def prefix(self) -> bytes:
+    def prefix(self, length: int = _PREFIX) -> bytes:
         if self.flags & FLAG_ZSTD:
             data = self.read(self.offset, min(self.stored, compression.ZSTD_FIRST_BLOCK))
-            return compression.zstd(data, _PREFIX)
-        data = self.read(self.offset, min(self.stored, _PREFIX))
-        return compression.lz4_prefix(data, _PREFIX) if self.flags & FLAG_LZ4 else data
+            return compression.zstd(data, length)
+        data = self.read(self.offset, min(self.stored, length + length // 8))
+        return compression.lz4_prefix(data, length) if self.flags & FLAG_LZ4 else data[:length]
+
+    def ptx_head(self) -> bytes:
+        """Enough of the text for its `.version` and `.target`, however long its first comment."""
+        for length in (_PTX_HEAD, _PREFIX, _PREFIX_PAYS_ABOVE):
+            if ptx.has_header(head := self.prefix(length)) or len(head) < length:
+                break
+        return head
 
     def detached(self) -> Payload:
         """A copy that can be read after the window has moved on."""
@@ -69,6 +78,8 @@ class Contents(NamedTuple):
     relocatable: bool = False
     # PTX whose kernels only return.
     idle: bool = False
+    # The start of PTX text, if it was seen and reaches its `.target`.
+    ptx_head: bytes = b""
 
 
 # Not looking must never excuse a module, so an unopened image counts as holding kernels.
@@ -82,7 +93,7 @@ def probe(payload: Payload, is_ptx: bool, *, want_toolkit: bool = False) -> Cont
         enough = contents.kernels and (is_ptx or contents.toolkit or not want_toolkit)
         if enough or not fits:
             return contents
-    return from_whole(payload.whole(), is_ptx, SAMPLED_NAMES)
+    return from_whole(payload.whole(), is_ptx, NAMES_OF_SMALL_IMAGE)
 
 
 def from_whole(data: bytes, is_ptx: bool, most_names: int | None) -> Contents:
@@ -90,7 +101,8 @@ def from_whole(data: bytes, is_ptx: bool, most_names: int | None) -> Contents:
         names = tuple(islice(ptx.kernels(data), most_names))
         if not names and b".version" not in data:
             raise ReadError("it is not PTX text")
-        return Contents(bool(names), names, idle=len(data) < _IDLE_PTX and ptx.is_idle(data))
+        idle = len(data) < _IDLE_PTX and ptx.is_idle(data)
+        return Contents(bool(names), names, idle=idle, ptx_head=_head_of(data))
     if not cubin.is_64_bit(data):
         return _from_prefix(data, is_ptx)
     return from_cubin(cubin.Cubin(in_memory(data).read, len(data)), most_names)
@@ -103,8 +115,14 @@ def from_cubin(parsed: cubin.Cubin, most_names: int | None) -> Contents:
 
 def _from_prefix(prefix: bytes, is_ptx: bool) -> Contents:
     if is_ptx:
-        return Contents(True, tuple(islice(ptx.kernels(prefix), SAMPLED_NAMES)))
+        return Contents(
+            True, tuple(islice(ptx.kernels(prefix), SAMPLED_NAMES)), ptx_head=_head_of(prefix)
+        )
     header = cubin.Header.parse(prefix)
     names = list(islice(cubin.names_in_prefix(prefix), SAMPLED_NAMES + 1))
     # The last name may be cut off; it is kept only if there is no other.
     return Contents(True, tuple(names[:-1] or names), header.toolkit, header.relocatable)
+
+
+def _head_of(text: bytes) -> bytes:
+    return text[:_PTX_HEAD] if ptx.has_header(text[:_PTX_HEAD]) else b""

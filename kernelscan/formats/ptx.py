@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from kernelscan.errors import ReadError
 from kernelscan.inventory.model import Image
@@ -28,6 +29,22 @@ def image(head: bytes) -> Image:
     return Image(
         Target(PTX, int(target[1]), target[2].decode()), (int(version[1]), int(version[2]))
     )
+
+
+def has_header(head: bytes) -> bool:
+    """Whether it reaches past its `.target`, so that no suffix is cut off."""
+    match = _TARGET.search(code := without_comments(head))
+    return match is not None and match.end() < len(code)
+
+
+@lru_cache(maxsize=256)
+def as_written(filed: Image, head: bytes) -> Image:
+    """The driver picks an entry by its header, and then compiles what the text says."""
+    if not has_header(head) or b".version" not in head:
+        return filed
+    written = image(head)
+    label = None if written.target == filed.target else filed.target
+    return filed._replace(target=written.target, ptx_isa=written.ptx_isa, filed_as=label)
 
 
 def kernels(text: bytes) -> Iterator[str]:

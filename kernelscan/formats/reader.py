@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,17 +11,28 @@ from kernelscan.formats import loose, static_archive
 from kernelscan.formats.grouping import build_library
 from kernelscan.formats.host import Detector, Headers, Host, Links, SectionKind
 from kernelscan.formats.markers import Markers
-from kernelscan.formats.modules import Module, ModuleFinder, NameKernels
+from kernelscan.formats.module import Module, NameKernels
+from kernelscan.formats.modules import ModuleFinder
 from kernelscan.formats.sections import Placement, place
 from kernelscan.formats.sniff import Format
 from kernelscan.formats.window import Window
-from kernelscan.inventory.model import Binary, Compiler, Library, LibraryKind, is_vendored_path
+from kernelscan.inventory.model import (
+    Binary,
+    Compiler,
+    Library,
+    LibraryKind,
+    Unread,
+    is_vendored_path,
+)
 
 _LOOSE_READERS = {
     Format.FATBIN: loose.read_fatbins,
     Format.CUBIN: loose.read_cubin,
     Format.PTX: loose.read_ptx,
 }
+
+_PACKER = b"UPX!"
+_PACKER_WITHIN = 1024
 
 
 @dataclass(frozen=True)
@@ -36,10 +47,11 @@ class FileFacts:
     takes_cubins: bool = False
     loads_modules: bool = False
     has_amd_code: bool = False
+    unread: Unread | None = None
 
 
 class HostScan(NamedTuple):
-    modules: list[Module]
+    finder: ModuleFinder
     markers: Markers
     host: Host
     placement: Placement
@@ -49,22 +61,32 @@ class HostScan(NamedTuple):
 def read_file(
     window: Window, file_format: Format, path: str, name_kernels: NameKernels | None = None
 ) -> FileFacts:
-    def library(kind: LibraryKind, modules: list[Module], placement: Placement) -> Library | None:
-        if not modules:
-            return None
-        return build_library(path, kind, modules, placement, name_kernels is not None)
-
+    all_names = name_kernels is not None
     if read_loose := _LOOSE_READERS.get(file_format):
-        return FileFacts(path, library("loose", read_loose(window, name_kernels), Placement()))
-    modules, markers, host, placement, links = scan_host(window, file_format, name_kernels)
+        modules = read_loose(window, name_kernels)
+        files = build_library(path, "loose", modules, Placement(), all_names) if modules else None
+        return FileFacts(path, files)
+    is_packed = _PACKER in window.read(0, min(window.size, _PACKER_WITHIN))
+    finder, markers, host, placement, links = scan_host(window, file_format, name_kernels)
+
+    def library(kind: LibraryKind, embedded: Sequence[Module] = ()) -> Library | None:
+        if not finder.modules and not embedded:
+            return None
+        return build_library(path, kind, finder.modules, placement, all_names, embedded)
+
     has_amd_code = any(region.kind is SectionKind.AMD for region in host.regions)
     if host.is_link_input:
-        return FileFacts(path, library("link-input", modules, placement), has_amd_code=has_amd_code)
+        return FileFacts(path, library("link-input"), has_amd_code=has_amd_code)
     tool = markers.compiler(posixpath.basename(path), host.is_program)
+    # A compiler's own modules are parts for what it builds.
+    embedded = [] if tool else [m for m in finder.embedded.modules if m.contents.has_kernels]
+    unread = Unread(path, "packed with UPX, which hides any GPU code") if is_packed else None
+    if finder.embedded.oversized:
+        unread = Unread(path, "holds an embedded module above the limit of its size")
     calls_nvrtc = markers.calls_nvrtc and not tool
     return FileFacts(
         path,
-        library("binary", modules, placement),
+        library("binary", embedded),
         compiler=Compiler(path, tool, markers.compiler_version, window.size) if tool else None,
         binary=Binary(path, links.soname, links.needed),
         calls_nvrtc=calls_nvrtc,
@@ -72,7 +94,12 @@ def read_file(
         takes_cubins=calls_nvrtc and markers.takes_cubins,
         loads_modules=markers.loads_modules and not is_vendored_path(path),
         has_amd_code=has_amd_code,
+        unread=unread,
     )
+
+
+def holds_fatbins(window: Window) -> bool:
+    return bool(read_first_modules(window, "", 1).groups)
 
 
 def read_first_modules(window: Window, path: str, most: int) -> Library:
@@ -93,7 +120,7 @@ def scan_host(window: Window, file_format: Format, name_kernels: NameKernels | N
         finder.search(begin, end)
     host = headers.host()
     placement = place(window, host, finder.modules, markers.device_link_addresses)
-    return HostScan(finder.modules, markers, host, placement, headers.links())
+    return HostScan(finder, markers, host, placement, headers.links())
 
 
 @dataclass

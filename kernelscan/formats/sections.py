@@ -6,11 +6,11 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from kernelscan import limits
+from kernelscan import limits, wording
 from kernelscan.errors import ReadError
 from kernelscan.formats.fatbin import WITHOUT_ENTRIES
 from kernelscan.formats.host import Host, Region, SectionKind
-from kernelscan.formats.modules import Module
+from kernelscan.formats.module import Module
 from kernelscan.formats.window import Window
 from kernelscan.inventory.targets import PTX
 
@@ -38,6 +38,11 @@ def place(
     }
     end = 0
     for region in sorted(host.regions, key=lambda region: region.offset):
+        if region.kind in found and region.loaded_size > 2 * region.size + _LARGEST_ALIGNMENT:
+            raise ReadError(
+                f"its CUDA code is packed: {wording.size(region.size)} in the file become "
+                f"{wording.size(region.loaded_size)} when it is loaded, and cannot be read"
+            )
         if region.kind in found and region.size:
             if region.offset < end:
                 raise ReadError("damaged section table: two fatbin sections overlap")
@@ -53,7 +58,7 @@ def place(
     if relocatable:
         pointed_at = {host.offset_of(address) for address in link_addresses}
         linked = {offset for offset in registered if offset in pointed_at}
-        linked = linked or _guess_linked(modules, registered, relocatable)
+        linked = linked or _guess_linked(modules, registered, relocatable, bool(pointed_at))
     return Placement(frozenset(registered), frozenset(relocatable), frozenset(linked))
 
 
@@ -84,7 +89,7 @@ def _is_padding(window: Window, begin: int, end: int, most_zeros: int) -> bool:
 
 
 def _guess_linked(
-    modules: Sequence[Module], registered: set[int], relocatable: set[int]
+    modules: Sequence[Module], registered: set[int], relocatable: set[int], has_wrapper: bool
 ) -> set[int]:
     """For linkers that leave the wrapper's address to a relocation. A link never has PTX."""
     candidates = [
@@ -92,7 +97,7 @@ def _guess_linked(
         for module in modules
         if module.offset in registered and all(i.target.kind != PTX for i in module.images)
     ]
-    if len(candidates) == 1:
+    if len(candidates) == 1 and (has_wrapper or not candidates[0].contents.has_kernels):
         return {candidates[0].offset}
     inputs = {name for m in modules if m.offset in relocatable for name in m.contents.kernels}
     return {module.offset for module in candidates if inputs.intersection(module.contents.kernels)}

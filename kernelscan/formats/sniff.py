@@ -22,6 +22,9 @@ _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _LFS_POINTER = b"version https://git-lfs"
 # WebAssembly, and the resource forks that macOS stores under a file's own name.
 _HARMLESS = (b"\0asm", b"\0\5\x16\7")
+_TAR_CHECKSUM = re.compile(rb" *([0-7]{1,7})[ \0]+$")
+_LINK_INPUTS = {b"\xed\x43\x4e\x7f": "LTO-IR", b"BC\xc0\xde": "LLVM bitcode"}
+_CODE_SUFFIX = re.compile(r"\w\.(so|dll|pyd|cubin|fatbin|ptx|whl)(?![a-z])", re.IGNORECASE)
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -35,6 +38,18 @@ class Format(Enum):
     CUBIN = "cubin"
     PTX = "PTX"
     ZIP = "zip"
+    TAR = "tar"
+    GZIP = "gzip"
+    XZ = "xz"
+    BZIP2 = "bzip2"
+    ZSTD = "zstd"
+
+
+_COMPRESSED = re.compile(
+    rb"(?P<GZIP>\x1f\x8b\x08)|(?P<XZ>\xfd7zXZ\0)|(?P<BZIP2>BZh[1-9]1AY&SY)"
+    rb"|(?P<ZSTD>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
+)
+CONTAINERS = frozenset({Format.ZIP, Format.TAR, *map(Format.__getitem__, _COMPRESSED.groupindex)})
 
 
 def identify(head: bytes, name: str = "") -> Format | None:
@@ -50,6 +65,10 @@ def identify(head: bytes, name: str = "") -> Format | None:
         return Format.ZIP
     if head.startswith(_MACH_O):
         return Format.MACH_O
+    if match := _COMPRESSED.match(head):
+        return Format[str(match.lastgroup)]
+    if _is_tar(head):
+        return Format.TAR
     if _COFF_OBJECT.match(head):
         return Format.COFF_OBJECT
     return Format.PTX if _is_ptx(head, name) else None
@@ -58,6 +77,12 @@ def identify(head: bytes, name: str = "") -> Format | None:
 def _has_pe_signature(head: bytes) -> bool:
     offset = int.from_bytes(head[60:64], "little")
     return head[offset : offset + 4] == b"PE\0\0"
+
+
+def _is_tar(head: bytes) -> bool:
+    """By its checksum, because the oldest format has no magic."""
+    match = _TAR_CHECKSUM.match(head, 148, 156) if len(head) >= 512 else None
+    return match is not None and int(match[1], 8) == sum(head[:148]) + sum(head[156:512]) + 8 * 32
 
 
 def _is_ptx(head: bytes, name: str) -> bool:
@@ -74,14 +99,26 @@ def has_binary_name(name: str) -> bool:
     return bool(_BINARY_NAME.search(name))
 
 
-def is_broken_binary(head: bytes, name: str) -> bool:
-    """Whether an unrecognised file should have been a binary.
+def names_code(name: str, head: bytes) -> bool:
+    """Whether an archive's name, or its first member's, speaks of compiled code."""
+    first_member = head[30 : 30 + int.from_bytes(head[26:28], "little")]
+    is_zip = head.startswith(b"PK")
+    listed = (first_member if is_zip else head[:100].partition(b"\0")[0]).decode(errors="replace")
+    return bool(_CODE_SUFFIX.search(f"{name} {listed}"))
 
-    Text carries such a name by right: linker scripts, and symbolic links flattened by a zip.
-    """
-    if not has_binary_name(name) or head.startswith(_HARMLESS):
-        return False
-    return not head or head.startswith(_LFS_POINTER) or bool(_NOT_TEXT.search(head))
+
+def is_harmless(head: bytes) -> bool:
+    """Text has a binary's name by right: linker scripts, and symbolic links flattened by a zip."""
+    is_text = head and not head.startswith(_LFS_POINTER) and not _NOT_TEXT.search(head)
+    return bool(is_text) or head.startswith(_HARMLESS)
+
+
+def is_evidently_broken(head: bytes) -> bool:
+    return not head.strip(b"\0") or head.startswith((_LFS_POINTER, b"MZ", ELF_MAGIC[:3]))
+
+
+def link_input_kind(head: bytes) -> str | None:
+    return _LINK_INPUTS.get(head[:4])
 
 
 def describe_unrecognised(head: bytes) -> str:
@@ -95,6 +132,4 @@ def describe_unrecognised(head: bytes) -> str:
         return "an HTML or XML page, probably the error page of a failed download"
     if head.startswith(b"MZ"):
         return "cut short or damaged: the PE header's offset points nowhere"
-    if head.startswith(b"\x1f\x8b"):
-        return "a gzip file; a source distribution holds no compiled code, so scan its wheel"
     return "not a wheel, library, fatbin, cubin or PTX file"

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator
 import stringzilla
 
 from kernelscan import limits
-from kernelscan.errors import ReadError
+from kernelscan.errors import LimitError, ReadError
 
 Buffer = bytes | mmap.mmap
 Chunks = Generator[bytes, None, None]
@@ -94,13 +94,19 @@ class MappedWindow(Window):
 class StreamWindow(Window):
     """Slides over a stream. Going back, other than to a kept range, starts the stream again."""
 
-    def __init__(self, open_chunks: Callable[[], Chunks], size: int) -> None:
+    def __init__(
+        self,
+        open_chunks: Callable[[], Chunks],
+        size: int,
+        most_restarts: int = limits.STREAM_RESTARTS,
+    ) -> None:
         super().__init__(size)
         self._open_chunks = open_chunks
         self._chunks = open_chunks()
         self._chunk = b""
         self._chunk_start = 0
         self._restarts = 0
+        self._most_restarts = most_restarts
         self._finished = False
         self._kept: dict[tuple[int, int], bytearray] = {}
 
@@ -155,8 +161,10 @@ class StreamWindow(Window):
 
     def _restart(self) -> None:
         self._restarts += 1
-        if self._restarts > limits.STREAM_RESTARTS:
-            raise ReadError(f"its layout needs more than the limit of {self._restarts - 1} rereads")
+        if self._restarts > self._most_restarts:
+            raise LimitError(
+                f"its layout needs more than the limit of {self._restarts - 1} rereads"
+            )
         if self._chunk_start + len(self._chunk) == self.size:
             self.finish()
         _log.debug("reading a stream of %d bytes again", self.size)

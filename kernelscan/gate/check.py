@@ -76,7 +76,8 @@ def verdict_rulings(verdict: Verdict, settings: Settings, *, needs_cuda: bool) -
 def package_rulings(judge: Judge, settings: Settings, *, has_verdicts: bool) -> list[Ruling]:
     """What holds on any GPU. A verdict already says what was not judged."""
     unjudged = () if has_verdicts else judge.not_judged
-    return rule_on([*unjudged, *package_findings.outside_links(judge.inventory)], settings)
+    unread = package_findings.unread_files(judge.inventory, settings.strict)
+    return rule_on([*unjudged, *unread, *package_findings.outside_links(judge.inventory)], settings)
 
 
 def _target_findings(package: Inventory, settings: Settings) -> Iterator[Finding]:

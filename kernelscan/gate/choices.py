@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from kernelscan.gate.config import Config, Values, to_settings
 from kernelscan.gate.settings import Settings
 from kernelscan.inventory.model import Image, ImageBytes, Library, ModuleGroup
 from kernelscan.predict.loading import decide
-from kernelscan.predict.verdict import Outcome
+from kernelscan.predict.verdict import Finding, Outcome, Rule
 
 TARGET_SETTINGS = ("require", "exact", "forbid_ptx", "baseline")
 
@@ -36,6 +36,21 @@ class Choices:
 
     def baselines_for(self, source: str) -> tuple[str, ...]:
         return tuple((self._config.for_wheel(source) | self.given).get("baseline", ()))
+
+    @property
+    def has_baseline(self) -> bool:
+        everything = self.given, self._config.values, *(v for _, v in self._config.overrides)
+        return any(values.get("baseline") for values in everything)
+
+    def unused_overrides(self, sources: Sequence[str]) -> Iterator[Finding]:
+        for patterns in self._config.unmatched(sources) if sources else ():
+            yield Finding(
+                rule=Rule.UNUSED_SETTING,
+                severity="warning",
+                message=f"the override for {' or '.join(patterns)} matches none of these wheels.",
+                maintainer_advice="correct its pattern, which must match a whole file name, "
+                "unless it is for another platform's run.",
+            )
 
     def for_installation(self) -> Settings:
         """Without the file's targets, which are for the project's own wheels."""

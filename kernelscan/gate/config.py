@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import unquote
@@ -23,14 +24,23 @@ class Config:
 
     values: Values = field(default_factory=dict)
     overrides: tuple[tuple[list[str], Values], ...] = ()
+    path: str = ""
 
     def for_wheel(self, source: str) -> Values:
-        name = unquote(posixpath.basename(source.replace("\\", "/"))).lower()
         values = self.values
         for patterns, override in self.overrides:
-            if any(fnmatchcase(name, pattern.lower()) for pattern in patterns):
+            if _matches(source, patterns):
                 values = _overlaid(values, override)
         return values
+
+    def unmatched(self, sources: Sequence[str]) -> list[list[str]]:
+        """The patterns of the overrides that apply to none of these wheels."""
+        return [p for p, _ in self.overrides if not any(_matches(s, p) for s in sources)]
+
+
+def _matches(source: str, patterns: Iterable[str]) -> bool:
+    name = unquote(posixpath.basename(source.replace("\\", "/"))).lower()
+    return any(fnmatchcase(name, pattern.lower()) for pattern in patterns)
 
 
 def to_settings(values: Mapping[str, Any]) -> Settings:
@@ -54,8 +64,9 @@ def find_config(folder: str) -> Config:
         folder = os.path.dirname(folder)
     with reading(path), open(path, "rb") as file:
         # Somebody else's settings are none of our business, even if they are broken.
-        if b"kernelscan" not in file.read().replace(b"\0", b"").lower():
-            return Config()
+        text = file.read().replace(b"\0", b"").decode(errors="replace")
+    if not any(map(_is_our_name, re.findall(r"[\w-]{8,14}|kernel.scan", text))):
+        return Config(path=path)
     return load_config(path, required=False)
 
 
@@ -64,17 +75,38 @@ def load_config(path: str, *, required: bool = True) -> Config:
     tools = document.get("tool")
     tools = tools if isinstance(tools, dict) else {}
     try:
+        if near := _near_misses(document, tools):
+            raise UsageError(f"unknown table [{near[0]}]; did you mean [tool.kernelscan]?")
         if "kernelscan" in tools:
-            return _parse(_table(tools["kernelscan"], "[tool.kernelscan]"), os.path.dirname(path))
-        if near := [
-            n for n in tools if n.lower().replace("-", "").replace("_", "") == "kernelscan"
-        ]:
-            raise UsageError(f"unknown table [tool.{near[0]}]; did you mean [tool.kernelscan]?")
+            table = _table(tools["kernelscan"], "[tool.kernelscan]")
+            return replace(_parse(table, os.path.dirname(path)), path=path)
         if required:
             raise UsageError("there is no [tool.kernelscan] table")
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
-    return Config()
+    return Config(path=path)
+
+
+def _is_our_name(word: str) -> bool:
+    """Or a slip of it. Another tool is called kernels, so a prefix is not enough."""
+    letters = re.sub(r"[\W_]", "", word.lower())
+    if len(set(letters) & set("kernlsca")) < 7:
+        return False
+    from difflib import SequenceMatcher
+
+    return SequenceMatcher(None, letters, "kernelscan").ratio() >= 0.85
+
+
+def _near_misses(document: Values, tools: Values) -> list[str]:
+    tables = {key: value for key, value in document.items() if isinstance(value, dict)}
+    near = [key for key in tables if _is_our_name(key.lower().removeprefix("tool."))]
+    near += [f"tool.{key}" for key in tools if key != "kernelscan" and _is_our_name(key)]
+    if isinstance(kernel := tools.get("kernel"), dict) and "scan" in kernel:
+        near.append("tool.kernel.scan")
+    for parent, table in tables.items():
+        if parent != "tool" and (parent.lower().startswith("to") and len(parent) <= 6):
+            near += [f"{parent}.{key}" for key in table if _is_our_name(key)]
+    return near
 
 
 def _parse(table: Values, folder: str) -> Config:

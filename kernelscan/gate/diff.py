@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kernelscan import wording
 from kernelscan.devices.device import Device
 from kernelscan.devices.drivers import Driver, newest_for
+from kernelscan.devices.gpus import Gpu
+from kernelscan.gate.kernels import KernelComparison, Lost
 from kernelscan.gate.matching import pair_libraries
 from kernelscan.inventory.model import Inventory, Library, bytes_per_target, targets_of
 from kernelscan.inventory.targets import SASS, Target, in_order
 from kernelscan.predict import advice, structure
 from kernelscan.predict.judge import Judge, every_gpu, installs_on
+from kernelscan.predict.kernel_names import readable
+from kernelscan.predict.package_findings import unsupported_gpu
 from kernelscan.predict.verdict import Finding, Outcome, Rule, Severity, Verdict
 
-# A report by an earlier reader is compared only on what that reader could see.
+_KERNELS_SHOWN = 6
 _READER_WITH_LINKS = 2
+_READER_WITH_EMBEDDED_CODE = 4
 
 
 class GpuChange(NamedTuple):
@@ -27,6 +32,15 @@ class GpuChange(NamedTuple):
     worse: bool
     # With an unchanged outcome: the libraries that broke.
     only_in: frozenset[str | None] | None = None
+
+    @property
+    def causes(self) -> list[Finding]:
+        found = [finding for finding in self.new.findings if finding.outcome is self.new.outcome]
+        return [finding for finding in found if not self.only_in or finding.library in self.only_in]
+
+    @property
+    def blamed(self) -> set[str | None]:
+        return {finding.library for finding in self.causes if not self.new.outcome.runs}
 
 
 class LibraryChange(NamedTuple):
@@ -63,8 +77,7 @@ def compare(
     strict: bool = False,
     only: Sequence[Device] = (),
 ) -> Diff:
-    if old.reader_version < _READER_WITH_LINKS:
-        new = replace(new, binaries=(), ptx_callers=())
+    new = _as_seen_by(old.reader_version, new)
 
     def verdicts(inventory: Inventory) -> list[Verdict]:
         judge = Judge(inventory, strict=strict)
@@ -86,10 +99,52 @@ def compare(
     changes = [change for change in changes if change.gained or change.lost]
     findings = (
         *_regressions(gpus, old),
+        *_lost_kernels(old, new, devices, gpus),
         *_raised_drivers(both, old, "warning" if driver else "error"),
         *(_lost_targets(change) for change in changes if change.lost),
     )
     return Diff(old, tuple(gpus), tuple(changes), _sizes(old, new), findings)
+
+
+def _as_seen_by(reader_version: int, package: Inventory) -> Inventory:
+    """A report by an earlier reader is compared only on what that reader could see."""
+    if reader_version < _READER_WITH_LINKS:
+        package = replace(package, binaries=(), ptx_callers=())
+    if reader_version < _READER_WITH_EMBEDDED_CODE:
+        visible = (lib for lib in package.libraries if not lib.in_archive)
+        package = replace(package, libraries=tuple(replace(lib, embedded=()) for lib in visible))
+    return package
+
+
+def _lost_kernels(
+    old: Inventory, new: Inventory, devices: Sequence[Device], reported: Sequence[GpuChange]
+) -> Iterator[Finding]:
+    """Those of libraries that no worse outcome has been blamed on."""
+    blamed = {(c.new.gpu, path) for c in reported if c.worse for path in c.blamed}
+    comparison = KernelComparison(old, new)
+    alike: dict[Lost, dict[Gpu, None]] = defaultdict(dict)
+    for device in devices:
+        if not unsupported_gpu(device):
+            for lost in comparison.lost_on(device):
+                if (device.gpu, lost.library) not in blamed:
+                    alike[lost][device.gpu] = None
+    for lost, gpus in alike.items():
+        names = wording.listed((gpu.by_example for gpu in gpus), 24)
+        yield Finding(
+            rule=Rule.REGRESSION,
+            severity="error",
+            library=lost.library,
+            message=f"{names}: {wording.counted(len(lost.kernels), 'kernel')} ran in {old.title}, "
+            "and can no longer.",
+            maintainer_advice=_restore(gpus),
+            error=advice.NO_KERNEL_IMAGE,
+            kernels=tuple(dict.fromkeys(map(readable, lost.kernels[:_KERNELS_SHOWN]))),
+        )
+
+
+def _restore(gpus: Iterable[Gpu]) -> str:
+    targets = dict.fromkeys(Target(SASS, gpu.arch) for gpu in gpus)
+    return f"restore the lost targets, or {advice.add_targets(list(targets))}"
 
 
 def _every_device(driver: Driver | None, old: Inventory, new: Inventory) -> list[Device]:
@@ -147,18 +202,13 @@ def _regressions(changes: Sequence[GpuChange], old: Inventory) -> Iterator[Findi
     for change in changes:
         if change.worse:
             # One finding for each library at fault, so that ignoring one cannot hide another.
-            outcome = change.new.outcome
-            causes = [f for f in change.new.findings if f.outcome is outcome]
-            causes = [f for f in causes if not change.only_in or f.library in change.only_in]
-            for rule, library in dict.fromkeys((f.rule, f.library) for f in causes):
-                alike[change.old.outcome, outcome, rule, library].append(change.new)
+            for rule, library in dict.fromkeys((f.rule, f.library) for f in change.causes):
+                alike[change.old.outcome, change.new.outcome, rule, library].append(change.new)
     for (before, after, rule, library), verdicts in alike.items():
         cause = next(f for f in verdicts[0].findings if (f.rule, f.library) == (rule, library))
         fix = cause.maintainer_advice
         if rule in (Rule.NO_KERNEL_IMAGE, Rule.PTX_JIT, Rule.SASS_RECOMPILE):
-            fix = "restore the lost targets, or " + advice.add_targets(
-                [Target(SASS, verdict.gpu.arch) for verdict in verdicts]
-            )
+            fix = _restore(verdict.gpu for verdict in verdicts)
         change_text = (
             f"{before} in {old.title}, now {after}" if before != after else "more is broken"
         )

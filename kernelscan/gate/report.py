@@ -97,6 +97,8 @@ class Run:
     matrix: Callable[[], Sequence[InstallationVerdict]] = tuple
     search: Search | None = None
     suggestion: Suggestion | None = None
+    # So that no report is written over one of them.
+    files_read: tuple[str, ...] = ()
 
     @property
     def exit_code(self) -> int:

@@ -9,14 +9,17 @@ from dataclasses import replace
 from kernelscan import wording
 from kernelscan.inventory.model import Inventory, Library, ModuleGroup, bytes_per_target, targets_of
 from kernelscan.inventory.targets import LTO, PTX, SASS, Target
-from kernelscan.predict import advice, structure
+from kernelscan.predict import advice, embedded, structure
+from kernelscan.predict.kernel_families import families
+from kernelscan.predict.loading import inputs_missing_from
 from kernelscan.predict.verdict import Finding, Rule
 
 
 def missing_targets(
     inventory: Inventory, required: Sequence[Target], strict: bool
 ) -> Iterator[Finding]:
-    units = structure.units(inventory)
+    limit = 0 if strict else embedded.helper_limit(inventory)
+    units = [u for u in structure.units(inventory) if not embedded.has_only_helpers(u[0], limit)]
     own = [unit for unit in units if not structure.is_vendored(unit[0])] or units
     has_general_code = not all(structure.is_optional(lib) for unit in own for lib in unit)
     if not units:
@@ -25,7 +28,7 @@ def missing_targets(
         held = {
             library.path: _groups_to_check(library, strict, has_general_code) for library in unit
         }
-        lacking = {lib.path: _lacking(lib, required, held[lib.path]) for lib in unit}
+        lacking = {lib.path: _lacking(lib, required, held[lib.path], strict) for lib in unit}
         # A process loads one of several builds, so one that has the target will do.
         in_no_build = [t for t in required if all(t in gaps for gaps in lacking.values())]
         for library in unit:
@@ -42,13 +45,13 @@ def missing_targets(
                     yield replace(
                         _missing(library.path, "", targets), severity="warning", message=message
                     )
-            yield from _exempt(library, required, held[library.path])
+            yield from _exempt(library, required, held[library.path], limit)
 
 
 def _groups_to_check(library: Library, strict: bool, has_general_code: bool) -> list[ModuleGroup]:
-    groups = library.judged_groups
     if strict:
-        return groups
+        return library.judged_groups
+    groups = embedded.main_groups(library)
     groups = [group for group in groups if not structure.is_link_input(group)] or groups
     if has_general_code and structure.is_optional(library):
         return []
@@ -56,25 +59,44 @@ def _groups_to_check(library: Library, strict: bool, has_general_code: bool) -> 
 
 
 def _lacking(
-    library: Library, required: Sequence[Target], groups: Sequence[ModuleGroup]
+    library: Library, required: Sequence[Target], groups: Sequence[ModuleGroup], strict: bool
 ) -> dict[Target, int]:
     """For each target that falls short, the number of modules without it."""
-    # A file per kernel and target is how loose cubins are shipped; there the set must have it.
-    file_per_target = library.kind == "loose" and all(len(g.images) == 1 for g in groups)
     lacking = {}
     for target in required:
-        without = [group for group in groups if not _holds(group, library, target)]
-        if without and not (file_per_target and len(without) < len(groups)):
+        having = [group for group in groups if _holds(group, library, target)]
+        homes = [group for group in having if _is_one_of_a_set(group, library)]
+        served = frozenset().union(*map(families, homes))
+        without = [
+            group
+            for group in groups
+            if group not in having
+            and not (
+                homes
+                and _is_one_of_a_set(group, library)
+                and (not strict or families(group) <= served)
+            )
+        ]
+        if without:
             lacking[target] = sum(group.count for group in without)
     return lacking
 
 
+def _is_one_of_a_set(group: ModuleGroup, library: Library) -> bool:
+    """Bare cubins are shipped as one for each kernel and target, so the set must have a target."""
+    return len(group.images) == 1 and (library.kind == "loose" or group.embedded)
+
+
 def _holds(group: ModuleGroup, library: Library, target: Target) -> bool:
-    if any(
-        _satisfies(image.target, target) and not (image.empty and image.target.kind == PTX)
-        for image in group.images
-    ):
+    if library.is_unlinked:
+        return False
+    # A bare cubin does not record the f of its target.
+    is_bare = _is_one_of_a_set(group, library) and target.suffix == "f"
+    if is_bare and group.targets == [target._replace(suffix="")]:
         return True
+    for image in group.images:
+        if _satisfies(image.target, target) and not (image.empty and image.target.kind == PTX):
+            return not (group.device_linked and inputs_missing_from(image, library))
     inputs = library.relocatable if group.device_linked else ()
     return bool(inputs) and all(
         any(_satisfies(held, target) for held in member.targets) for member in inputs
@@ -105,7 +127,7 @@ def _missing(path: str | None, subject: str, targets: Sequence[Target], count: i
 
 
 def _exempt(
-    library: Library, required: Sequence[Target], held: Sequence[ModuleGroup]
+    library: Library, required: Sequence[Target], held: Sequence[ModuleGroup], helper_limit: int
 ) -> Iterator[Finding]:
     exempt = [
         group
@@ -116,7 +138,13 @@ def _exempt(
         targets = targets_of(exempt)
         count = sum(group.count for group in exempt)
         # An `a` or `f` is deliberate. A single plain target may be an oversight.
-        deliberate = all(target.suffix or target.kind == LTO for target in targets)
+        cubins = embedded.cubin_set(library)
+        deliberate = all(
+            embedded.is_helper(group, helper_limit)
+            or group in cubins
+            or all(target.suffix or target.kind == LTO for target in group.targets)
+            for group in exempt
+        )
         yield Finding(
             rule=Rule.SPECIALIZED_CODE,
             severity="note" if deliberate else "warning",

@@ -61,6 +61,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         self._check_types()
+        object.__setattr__(self, "fail_on", str(self.fail_on).strip().lower())
         if self.fail_on not in FAIL_ON:
             hint = suggestion(str(self.fail_on), FAIL_ON) or f"; use one of {', '.join(FAIL_ON)}"
             raise UsageError(f"unknown outcome to fail on: {self.fail_on!r}{hint}")

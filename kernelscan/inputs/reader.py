@@ -49,16 +49,24 @@ class Reader:
     options: ScanOptions = field(default_factory=ScanOptions)
     index: IndexOptions = field(default_factory=IndexOptions)
 
+    files_read: list[str] = field(default_factory=list)
+    # The reader whose client it shares.
+    parent: Reader | None = None
+
     @cached_property
     def client(self) -> Client:
         # Imported late, so that a local scan loads no network library.
         from kernelscan.remote.client import Client
 
+        if self.parent:
+            return self.parent.client
         return Client(self.options, **vars(self.index))
 
     def packages(self, wanted: Iterable[requests.PackageRequest]) -> Found:
         scanned: list[Scanned] = []
         for request in wanted:
+            if isinstance(request, requests.LocalPath | requests.SavedReport):
+                self.files_read.append(request.path)
             try:
                 scanned += self._read(request)
             except ReadError as error:
@@ -72,6 +80,7 @@ class Reader:
             return read_requested(request.path, request.conda_name, self.options)
         texts = [_installable(item) for item in request.wanted]
         found = self.client.read_installation(texts, request.files, request.extras, request.groups)
+        self.files_read.extend([*request.files, *found.files_read])
         packages, errors = Found.of(found.scanned)
         name = listed(map(without_secrets, (*texts, *request.files)), 3)
         if not found.scanned:
@@ -86,6 +95,11 @@ class Reader:
             origin=Origin(requested=found.requested, files=request.files),
             left_out=tuple(found.left_out),
         )
+
+    def naming_all_kernels(self) -> Reader:
+        """For a comparison. Remote wheels keep their sample, which the cache can serve."""
+        options = replace(self.options, name_kernels=self.options.name_kernels or (lambda _: True))
+        return Reader(options, self.index, self.files_read, self)
 
     def for_installation(self, origin: Origin) -> Reader:
         """One that chooses wheels for an installed environment's own Python and platform."""

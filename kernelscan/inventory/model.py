@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,6 +14,12 @@ from kernelscan.inventory.targets import Target, in_order
 from kernelscan.version import READER_VERSION
 
 Version = tuple[int, int]
+
+_ARCHIVE_IN_PATH = re.compile(r"\.(zip|jar|tar|tgz|gz|xz|bz2|zst)(/|$)")
+_EXTENSION = re.compile(r"(\.pyd|\.(cpython-|abi3|pypy)[^/]*\.so|(^|/)_[^/]*\.so)$")
+# The sizes of a module's and of a group's sample of kernel names.
+SAMPLED_NAMES = 3
+NAMES_PER_GROUP = 512
 
 # "binary": a shared library or program. "loose": a fatbin, cubin or PTX file.
 # "link-input": a static archive or an object, which is listed and not judged.
@@ -28,6 +35,8 @@ class Image(NamedTuple):
     concatenated: bool = False
     fast_path: bool = False
     empty: bool = False
+    # What a PTX entry's header says, if its text says otherwise.
+    filed_as: Target | None = None
 
 
 class ImageBytes(NamedTuple):
@@ -52,6 +61,8 @@ class ModuleGroup:
     device_linked: bool = False
     # Mangled names: a sample, unless the scan was asked for all.
     kernels: tuple[str, ...] = ()
+    # A bare cubin or PTX text among a binary's data.
+    embedded: bool = False
 
     @cached_property
     def targets(self) -> list[Target]:
@@ -92,6 +103,12 @@ class Library:
     groups: tuple[ModuleGroup, ...]
     relocatable: tuple[ModuleGroup, ...] = ()
     toolkit: Version | None = None
+    embedded: tuple[ModuleGroup, ...] = ()
+
+    @property
+    def in_archive(self) -> bool:
+        """Whether its path leads through a compressed file, or an archive that is no wheel."""
+        return bool(_ARCHIVE_IN_PATH.search(self.path))
 
     @property
     def modules(self) -> int:
@@ -107,11 +124,27 @@ class Library:
     def relocatable_targets(self) -> dict[str, int]:
         return count_targets(self.relocatable)
 
+    @property
+    def embedded_targets(self) -> dict[str, int]:
+        return count_targets(self.embedded)
+
+    @cached_property
+    def link_inputs(self) -> list[ModuleGroup]:
+        """The relocatable modules that have kernels."""
+        return [group for group in self.relocatable if group.has_kernels]
+
+    @cached_property
+    def is_unlinked(self) -> bool:
+        """It has relocatable code that never went through a device link."""
+        is_linked = any(group.device_linked for group in self.groups)
+        return self.kind == "binary" and bool(self.link_inputs) and not is_linked
+
     @cached_property
     def judged_groups(self) -> list[ModuleGroup]:
         if self.kind == "link-input":
             return []
-        return [group for group in self.groups if group.has_kernels]
+        own = [group for group in (*self.groups, *self.embedded) if group.has_kernels]
+        return own + self.link_inputs if self.is_unlinked else own
 
 
 @dataclass(frozen=True)
@@ -136,6 +169,15 @@ class Binary(NamedTuple):
     def names(self) -> set[str]:
         """What another binary can call it, in lower case."""
         return {name.lower() for name in (posixpath.basename(self.path), self.soname) if name}
+
+
+class Unread(NamedTuple):
+    """A file that could hold GPU code, and was not read."""
+
+    path: str
+    reason: str
+    # Its format is known, and is none that a driver loads.
+    is_known: bool = False
 
 
 class OutsideLink(NamedTuple):
@@ -166,6 +208,7 @@ class Inventory:
     ptx_callers: tuple[str, ...] = ()
     # Binaries that hand modules to the driver themselves, without the CUDA runtime.
     module_loaders: tuple[str, ...] = ()
+    unread: tuple[Unread, ...] = ()
     # An older reader saw less, so its report is compared only on what it could see.
     reader_version: int = READER_VERSION
     # Whoever has a wheel on disk may be its builder; one that came from elsewhere is a user's.
@@ -201,7 +244,7 @@ class Inventory:
     @property
     def holds_gpu_files(self) -> bool:
         """Whether there is anything to list, judged or not."""
-        return bool(self.libraries or self.compilers)
+        return bool(self.libraries or self.compilers or self.unread)
 
     @property
     def toolkits(self) -> list[Version]:
@@ -226,3 +269,7 @@ def canonical_name(name: str) -> str:
 def is_vendored_path(path: str) -> bool:
     """Whether it lies where auditwheel and delvewheel put other projects' libraries."""
     return ".libs/" in path
+
+
+def is_extension_path(path: str) -> bool:
+    return bool(_EXTENSION.search(path))

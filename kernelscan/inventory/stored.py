@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar, get_args
 
 from kernelscan.errors import ReadError
@@ -19,6 +20,7 @@ from kernelscan.inventory.model import (
     Library,
     LibraryKind,
     ModuleGroup,
+    Unread,
     Version,
     bytes_per_target,
     dotted,
@@ -32,13 +34,13 @@ Value = TypeVar("Value")
 _IMAGE_FLAGS = ("zstd", "concatenated", "fast_path", "empty")
 
 
-def dump(inventory: Inventory) -> Json:
+def dump(inventory: Inventory, most_names: int | None = None) -> Json:
     return {
         "name": inventory.name,
         "version": inventory.version,
         "source": inventory.source,
         "tag": inventory.tag,
-        "libraries": [_dump_library(library) for library in inventory.libraries],
+        "libraries": [_dump_library(library, most_names) for library in inventory.libraries],
         "compilers": [
             {"path": c.path, "tool": c.tool, "version": _dump_version(c.version), "bytes": c.size}
             for c in inventory.compilers
@@ -52,12 +54,13 @@ def dump(inventory: Inventory) -> Json:
         "requires": list(inventory.requires),
         "ptx_callers": list(inventory.ptx_callers),
         "module_loaders": list(inventory.module_loaders),
+        "unread": [item._asdict() for item in inventory.unread],
         "reader_version": inventory.reader_version,
     }
 
 
-def _dump_library(library: Library) -> Json:
-    sizes = bytes_per_target(library.groups + library.relocatable)
+def _dump_library(library: Library, most_names: int | None) -> Json:
+    sizes = bytes_per_target(library.groups + library.relocatable + library.embedded)
     return {
         "path": library.path,
         "kind": library.kind,
@@ -66,12 +69,14 @@ def _dump_library(library: Library) -> Json:
         "targets": library.targets,
         "relocatable_targets": library.relocatable_targets,
         "target_bytes": {str(target): size for target, size in sizes.items()},
-        "groups": [_dump_group(group) for group in library.groups],
-        "relocatable_groups": [_dump_group(group) for group in library.relocatable],
+        "groups": [_dump_group(group, most_names) for group in library.groups],
+        "relocatable_groups": [_dump_group(group, most_names) for group in library.relocatable],
+        "embedded_targets": library.embedded_targets,
+        "embedded_groups": [_dump_group(group, most_names) for group in library.embedded],
     }
 
 
-def _dump_group(group: ModuleGroup) -> Json:
+def _dump_group(group: ModuleGroup, most_names: int | None) -> Json:
     return {
         "modules": group.count,
         "has_kernels": group.has_kernels,
@@ -84,11 +89,12 @@ def _dump_group(group: ModuleGroup) -> Json:
                 "stored_bytes": size.stored,
                 "largest_bytes": size.largest,
                 **({"ptx_isa": dotted(image.ptx_isa)} if image.ptx_isa else {}),
+                **({"filed_as": str(image.filed_as)} if image.filed_as else {}),
                 **{flag: True for flag in _IMAGE_FLAGS if getattr(image, flag)},
             }
             for image, size in zip(group.images, group.sizes, strict=True)
         ],
-        "kernels": list(group.kernels),
+        "kernels": list(group.kernels[:most_names]),
     }
 
 
@@ -121,6 +127,7 @@ def load(data: Any) -> Inventory:
             requires=_texts(data.get("requires", ())),
             ptx_callers=_texts(data.get("ptx_callers", ())),
             module_loaders=_texts(data.get("module_loaders", ())),
+            unread=tuple(map(_load_unread, data.get("unread", ()))),
             reader_version=_typed(data.get("reader_version", 1), int),
         )
 
@@ -134,7 +141,12 @@ def _load_library(data: Any) -> Library:
         tuple(map(_load_group, data["groups"])),
         tuple(map(_load_group, data["relocatable_groups"])),
         _load_version(data["toolkit"]),
+        tuple(replace(_load_group(g), embedded=True) for g in data.get("embedded_groups", ())),
     )
+
+
+def _load_unread(data: Any) -> Unread:
+    return Unread(_typed(data["path"], str), _typed(data["reason"], str), bool(data["is_known"]))
 
 
 def _load_binary(data: Any) -> Binary:
@@ -151,14 +163,7 @@ def _load_group(data: Any) -> ModuleGroup:
     if not images or data["modules"] < 1:
         raise ValueError("a group without modules or images")
     return ModuleGroup(
-        images=tuple(
-            Image(
-                Target.parse(image["target"]),
-                _load_version(image.get("ptx_isa")),
-                *(bool(image.get(flag)) for flag in _IMAGE_FLAGS),
-            )
-            for image in images
-        ),
+        images=tuple(map(_load_image, images)),
         sizes=tuple(
             ImageBytes(*(_typed(image[k], int) for k in ("bytes", "stored_bytes", "largest_bytes")))
             for image in images
@@ -168,6 +173,15 @@ def _load_group(data: Any) -> ModuleGroup:
         registered=_typed(data["registered"], bool),
         device_linked=_typed(data["device_linked"], bool),
         kernels=_texts(data["kernels"]),
+    )
+
+
+def _load_image(data: Any) -> Image:
+    return Image(
+        target=Target.parse(data["target"]),
+        ptx_isa=_load_version(data.get("ptx_isa")),
+        filed_as=Target.parse(data["filed_as"]) if "filed_as" in data else None,
+        **{flag: bool(data.get(flag)) for flag in _IMAGE_FLAGS},
     )
 
 

@@ -13,6 +13,9 @@ UNSUPPORTED_TOOLCHAIN = "the provided PTX was compiled with an unsupported toolc
 DRIVER_INSUFFICIENT = "CUDA driver version is insufficient for CUDA runtime version"
 INVALID_IMAGE = "device kernel image is invalid"
 JIT_DISABLED = "PTX JIT compilation was disabled"
+JIT_FAILED = "a PTX JIT compilation failed"
+SYMBOL_NOT_FOUND = "named symbol not found"
+NOT_LINKED = "undefined symbol: __cudaRegisterLinkedBinary_..."
 TRY_FIND = " 'kernelscan find' looks for a release that works."
 NO_DEVICE = "no CUDA-capable device is detected"
 

@@ -38,7 +38,7 @@ class Judge:
         self._strict = strict
         self._matrices: dict[drivers.Driver | None, list[Verdict]] = {}
         self._most_kernels = None if all_kernels else _SAMPLED_KERNELS
-        self._units = parts.units(inventory)
+        self._units = parts.units(inventory, self._around.python)
         # A wheel can hold a thousand libraries that were all built alike.
         alike = {(structure.shape(unit.builds), unit.part): unit for unit in self._units}
         self._distinct_units = list(alike.values())

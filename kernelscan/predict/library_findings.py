@@ -10,7 +10,7 @@ from kernelscan import wording
 from kernelscan.devices import drivers
 from kernelscan.devices.device import Device
 from kernelscan.devices.tables import current_number
-from kernelscan.inventory.model import Library, dotted, targets_of
+from kernelscan.inventory.model import SAMPLED_NAMES, Library, dotted, targets_of
 from kernelscan.inventory.targets import PTX, UNKNOWN, Target, capability
 from kernelscan.predict import advice, kernel_names, stall
 from kernelscan.predict.loading import Cause
@@ -105,7 +105,36 @@ def _explain_gap(
             f"unset {device.jit.forced_by}.",
             advice.add_targets([Target(PTX, gpu.arch)]),
         )
+    if decision.cause is Cause.MISFILED_PTX and decision.image:
+        return (
+            Rule.NO_KERNEL_IMAGE,
+            f"no SASS for {gpu} in {which}, and the PTX that is filed as "
+            f"{decision.image.filed_as} was written for {decision.image.target}, which does not "
+            "compile for this GPU.",
+            advice.JIT_FAILED,
+            advice.other_build(gpu.arch),
+            add_sass,
+        )
+    if decision.cause is Cause.UNLINKED:
+        return (
+            Rule.NOT_DEVICE_LINKED,
+            "holds relocatable device code that never went through a device link, so it cannot "
+            "be loaded on any GPU.",
+            advice.NOT_LINKED,
+            f"use another release.{advice.TRY_FIND}",
+            "link with nvcc, add the output of 'nvcc -dlink', or set CUDA_RESOLVE_DEVICE_SYMBOLS.",
+        )
     targets = targets_of(item.group for item in items)
+    if decision.cause is Cause.LINK_GAP:
+        inputs = sum(group.count for group in result.library.link_inputs)
+        return (
+            Rule.NO_KERNEL_IMAGE,
+            f"the linked image for {gpu} lacks the kernels of {count(items)} of its "
+            f"{wording.counted(inputs, 'input')}, built only for {wording.listed(targets, 16)}.",
+            advice.SYMBOL_NOT_FOUND,
+            advice.other_build(gpu.arch),
+            "compile every object for the architectures of the device link.",
+        )
     if decision.cause is Cause.UNKNOWN_KIND:
         unknown = wording.listed(t for t in targets if t.kind.startswith(UNKNOWN))
         return (
@@ -123,13 +152,15 @@ def _explain_gap(
     if any(item.group.device_linked for item in items):
         message += (
             f' The driver cannot relink it, so the error may also be "{advice.INVALID_IMAGE}" or '
-            '"named symbol not found".'
+            f'"{advice.SYMBOL_NOT_FOUND}".'
         )
     return Rule.NO_KERNEL_IMAGE, message, error, advice.other_build(gpu.arch), add_sass
 
 
 def sample_kernels(items: Sequence[Judged], most: int | None) -> tuple[str, ...]:
     in_turn = chain.from_iterable(zip_longest(*(item.group.kernels for item in items)))
+    # A longer list of one module's kernels says nothing more.
+    most = most and min(most, SAMPLED_NAMES * count(items))
     return tuple(dict.fromkeys(map(kernel_names.readable, islice(filter(None, in_turn), most))))
 
 

@@ -35,6 +35,9 @@ class Cause(Enum):
     PTX_TOO_NEW = "PTX too new"
     JIT_DISABLED = "JIT disabled"
     JIT_FORCED = "JIT forced"
+    MISFILED_PTX = "misfiled PTX"
+    LINK_GAP = "link gap"
+    UNLINKED = "unlinked"
 
 
 class Decision(NamedTuple):
@@ -68,6 +71,9 @@ def ptx_compiles(target: Target, arch: int) -> bool:
 
 
 def decide(group: ModuleGroup, library: Library, device: Device) -> Decision:
+    # The runtime registers nothing of a library whose device link is missing.
+    if library.is_unlinked:
+        return Decision(Outcome.FAILS, Cause.UNLINKED)
     decision = _load(group, device)
     if decision.outcome is Outcome.FAILS and not decision.image and group.device_linked:
         relinked = _relink(library.relocatable, device)
@@ -78,6 +84,32 @@ def decide(group: ModuleGroup, library: Library, device: Device) -> Decision:
         if device.driver.cuda < needs:
             return Decision(Outcome.FAILS, Cause.TOOLKIT, needs, decision.image)
     return decision
+
+
+def lacking_link_inputs(library: Library, device: Device) -> list[ModuleGroup]:
+    """Inputs whose kernels are missing from the linked SASS that the driver takes."""
+    linked = (_load(group, device) for group in library.judged_groups if group.device_linked)
+    images = (decision.image for decision in linked if decision.outcome.runs)
+    taken = [image for image in images if image and image.target.kind == SASS]
+    gaps = [inputs_missing_from(image, library) for image in taken]
+    return min(gaps, key=len, default=[])
+
+
+def inputs_missing_from(linked: Image, library: Library) -> list[ModuleGroup]:
+    missing = [group for group in library.link_inputs if not _links_for(group, linked.target.arch)]
+    # If no input explains its kernels, they came from objects that were not kept (TensorFlow).
+    return missing if linked.empty or len(missing) < len(library.link_inputs) else []
+
+
+def _links_for(group: ModuleGroup, arch: int) -> bool:
+    """Whether a device link for this architecture finds something to take from an input."""
+    arch = current_number(arch)
+    return any(
+        sass_runs(target, arch, drivers.CURRENT.cuda)
+        if target.kind == SASS
+        else ptx_compiles(target, arch)
+        for target in group.targets
+    )
 
 
 def _load(group: ModuleGroup, device: Device, *, as_link_input: bool = False) -> Decision:
@@ -105,6 +137,8 @@ def _load(group: ModuleGroup, device: Device, *, as_link_input: bool = False) ->
     if image.ptx_isa and image.ptx_isa > device.driver.ptx_isa:
         needs = max(drivers.cuda_to_compile(image.ptx_isa), ZSTD_NEEDS if image.zstd else (0, 0))
         return Decision(Outcome.FAILS, Cause.PTX_TOO_NEW, needs, image)
+    if image.filed_as and not ptx_compiles(image.target, arch):
+        return Decision(Outcome.FAILS, Cause.MISFILED_PTX, image=image)
     if image.zstd and cuda < ZSTD_NEEDS:
         return Decision(Outcome.FAILS, Cause.ZSTD, ZSTD_NEEDS, image)
     if image.target.kind == TILE and cuda < _TILE_NEEDS:
@@ -122,14 +156,19 @@ def _choose(images: Sequence[Image], arch: int, cuda: Version) -> Image | None:
     """SASS before PTX, then the nearest architecture, then the most specific suffix."""
     usable = (
         [i for i in images if i.target.kind == SASS and sass_runs(i.target, arch, cuda)]
-        or [i for i in images if i.target.kind == PTX and ptx_compiles(i.target, arch)]
+        or [i for i in images if i.target.kind == PTX and ptx_compiles(_label(i), arch)]
         or [i for i in images if i.target.kind == TILE and arch >= _TILE_FROM_ARCH]
     )
     return max(
         usable,
-        key=lambda image: (current_number(image.target.arch), _SUFFIX_RANK[image.target.suffix]),
+        key=lambda image: (current_number(_label(image).arch), _SUFFIX_RANK[_label(image).suffix]),
         default=None,
     )
+
+
+def _label(image: Image) -> Target:
+    """The driver chooses by an entry's header, and then compiles what the text says."""
+    return image.filed_as or image.target
 
 
 def _is_recompiled(image: Image, arch: int) -> bool:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
 from kernelscan.inventory.installation import InstalledSet
-from kernelscan.inventory.model import Compiler, Inventory, Version, canonical_name
+from kernelscan.inventory.model import (
+    Compiler,
+    Inventory,
+    Version,
+    canonical_name,
+    is_extension_path,
+)
 from kernelscan.inventory.requirements import Edge, edges
 from kernelscan.predict import on_demand, parts
 from kernelscan.predict.surroundings import Surroundings
-
-_EXTENSION = re.compile(r"(\.pyd|\.(cpython-|abi3|pypy)[^/]*\.so|(^|/)_[^/]*\.so)$")
 
 
 class Ownership:
@@ -27,7 +30,8 @@ class Ownership:
         for edge in edges(packages):
             self.requirers[edge.target].append(edge)
             self.dependencies[edge.source].append(edge)
-        self.units = [parts.units(package) for package in packages]
+        self._python = installation.origin.python_version
+        self.units = [parts.units(package, self._python) for package in packages]
 
     def is_named(self, index: int) -> bool:
         return canonical_name(self.packages[index].name) in self._named
@@ -87,6 +91,7 @@ class Ownership:
             return Surroundings()
         return Surroundings(
             is_dependency=not self.is_theirs(index),
+            python=self._python,
             cuda=self._framework_cuda(index),
             nvrtc=self._nvrtc_for(package) if package.nvrtc_users else None,
         )
@@ -107,7 +112,7 @@ class Ownership:
         return [edge.target for edge in self.dependencies[index] if not edge.by_extra]
 
     def _has_extension(self, index: int) -> bool:
-        return any(_EXTENSION.search(binary.path) for binary in self.packages[index].binaries)
+        return any(is_extension_path(binary.path) for binary in self.packages[index].binaries)
 
     def _could_be_framework(self, index: int) -> bool:
         own = (parts.Part.CORE, parts.Part.FEATURE)

@@ -110,6 +110,12 @@ def not_judged(inventory: Inventory, around: Surroundings) -> Iterator[Finding]:
             "has no precompiled kernels, and hands the driver code that it makes or finds at run "
             "time; that code cannot be judged.",
         )
+    elif not any(library.groups for library in inventory.libraries):
+        bare = {library.path for library in inventory.libraries if library.embedded}
+        yield from note(
+            tuple(path for path in inventory.module_loaders if path in bare),
+            "hands code to the driver itself; any that it makes at run time was not judged.",
+        )
     yield from note(inventory.amd_libraries, "holds AMD (HIP) code, which was not judged.")
     yield from note(
         tuple(library.path for library in inventory.libraries if library.kind == "link-input"),
@@ -141,6 +147,23 @@ def outside_links(inventory: Inventory) -> Iterator[Finding]:
             message=f"is a link that leaves the folder; {link.target} was judged in its place.",
             installer_advice="check that this is what the link leads to where the code runs.",
         )
+
+
+def unread_files(inventory: Inventory, strict: bool) -> Iterator[Finding]:
+    for file in inventory.unread:
+        if file.is_known:
+            message = f"{file.reason}; listed and not judged."
+            yield Finding(rule=Rule.NOT_JUDGED, severity="note", library=file.path, message=message)
+        else:
+            yield Finding(
+                rule=Rule.UNREAD_FILE,
+                severity="error" if strict else "warning",
+                library=file.path,
+                message=f"may hold GPU code, and was not read: {file.reason}.",
+                installer_advice="check this file separately; no verdict covers it.",
+                maintainer_advice="ship it in a format that can be checked, or ignore this rule "
+                "with a reason.",
+            )
 
 
 def cache_overflow(cost: Stall, device: Device) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from kernelscan.inventory.model import Inventory, Library
-from kernelscan.predict import on_demand, structure
+from kernelscan.predict import embedded, on_demand, structure
 
 _TEST = re.compile(r"(^|/)tests?/|[_-]tests?(\.exe)?$", re.IGNORECASE)
 
@@ -23,6 +23,7 @@ class Part(Enum):
     ON_DEMAND = "on demand"
     TEST = "test"
     LINK_INPUT = "link input"
+    HELPER = "helper"
 
 
 # A package is what the first of these that it has can do.
@@ -44,17 +45,20 @@ class Unit(NamedTuple):
     is_main: bool
 
 
-def units(package: Inventory) -> list[Unit]:
-    found = structure.units(package)
-    core = _core_names(package) if len(found) > 1 or package.binaries[1:] else set()
-    parts = [_part(builds, package, core) for builds in found]
+def units(package: Inventory, python: str | None = None) -> list[Unit]:
+    found = structure.units(package, python)
+    limit = embedded.helper_limit(package)
+    core = _core_names(package, limit) if len(found) > 1 or package.binaries[1:] else set()
+    parts = [_part(builds, package, core, limit) for builds in found]
     tiers = _PRECEDENCE[:3] if package.compilers else _PRECEDENCE
     main = next((tier for tier in tiers if set(tier) & set(parts)), ())
     return [Unit(builds, part, part in main) for builds, part in zip(found, parts, strict=True)]
 
 
-def _part(builds: Sequence[Library], package: Inventory, core: set[str]) -> Part:
+def _part(builds: Sequence[Library], package: Inventory, core: set[str], helper_limit: int) -> Part:
     library = builds[0]
+    if embedded.has_only_helpers(library, helper_limit):
+        return Part.HELPER
     if _TEST.search(library.path):
         return Part.TEST
     if all(map(structure.is_link_input, library.judged_groups)):
@@ -69,9 +73,11 @@ def _part(builds: Sequence[Library], package: Inventory, core: set[str]) -> Part
     return Part.CORE if any(binary and binary.names & core for binary in binaries) else Part.FEATURE
 
 
-def _core_names(package: Inventory) -> set[str]:
+def _core_names(package: Inventory, helper_limit: int) -> set[str]:
     """The GPU libraries that host code links to; failing that, those that any binary does."""
-    with_kernels = {library.path for library in package.libraries if library.judged_groups}
+    with_kernels = {
+        lib.path for lib in package.libraries if not embedded.has_only_helpers(lib, helper_limit)
+    }
     offered = {name for b in package.binaries if b.path in with_kernels for name in b.names}
     by_host: set[str] = set()
     by_any: set[str] = set()

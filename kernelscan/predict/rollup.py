@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from kernelscan.devices.device import Device
 from kernelscan.inventory.model import Inventory, Library, Version
-from kernelscan.predict import stall, structure, usage
+from kernelscan.predict import embedded, stall, structure, usage
 from kernelscan.predict.compilers import ToolChoice, choose_tools
-from kernelscan.predict.loading import Cause, decide
+from kernelscan.predict.loading import Cause, Decision, decide, lacking_link_inputs
 from kernelscan.predict.parts import Part, Unit
 from kernelscan.predict.surroundings import Surroundings
 from kernelscan.predict.usage import Judged, LibraryResult, count
@@ -35,17 +35,22 @@ def assess(
     if strict:
         results = [_decided(library, unit, device) for unit in units for library in unit.builds]
     else:
-        results = [_loaded_build(unit, device, around) for unit in units]
+        limit = embedded.helper_limit(inventory)
+        results = [_loaded_build(unit, device, around, limit) for unit in units]
         results = usage.within_package(results, bool(inventory.compilers))
     return Assessment(_outcome(results, tools), tuple(results), tuple(tools))
 
 
 def _decided(library: Library, unit: Unit, device: Device) -> LibraryResult:
-    judged = (Judged(group, decide(group, library, device)) for group in library.judged_groups)
+    judged = [Judged(group, decide(group, library, device)) for group in library.judged_groups]
+    dropped = Decision(Outcome.FAILS, Cause.LINK_GAP)
+    judged += (Judged(group, dropped) for group in lacking_link_inputs(library, device))
     return LibraryResult(library, unit, tuple(judged))
 
 
-def _loaded_build(unit: Unit, device: Device, around: Surroundings) -> LibraryResult:
+def _loaded_build(
+    unit: Unit, device: Device, around: Surroundings, helper_limit: int
+) -> LibraryResult:
     """The best of the builds that the package could load."""
 
     def badness(result: LibraryResult) -> tuple[float, bool, float, Version]:
@@ -59,7 +64,9 @@ def _loaded_build(unit: Unit, device: Device, around: Surroundings) -> LibraryRe
         )
 
     results = [
-        usage.within_library(_decided(build, unit, device), device.gpu.arch, around.is_dependency)
+        usage.within_library(
+            _decided(build, unit, device), device.gpu.arch, around.is_dependency, helper_limit
+        )
         for build in structure.builds_for(unit.builds, around.cuda)
     ]
     return results[0] if len(results) == 1 else min(results, key=badness)

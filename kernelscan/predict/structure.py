@@ -21,14 +21,17 @@ from kernelscan.inventory.model import (
     is_vendored_path,
 )
 from kernelscan.inventory.targets import LTO, PTX, SASS, Target
+from kernelscan.predict.embedded import main_groups
 
 # Builds of one library; a process loads one of them.
 Alternatives = tuple[Library, ...]
 
 _VARIANT_TAG = re.compile(
-    r"(?<![a-z])(?:(cu)(?:da)?[_-]?v?\d{2,3}(?:[._]\d)?|(sm)_?\d{2,3}[af]?|(torch|pt)\d{2,3}"
-    r"|(cp)(?:ython-)?3\d{1,2}t?)(?![a-z\d])"
+    r"(?<![a-z])(?:(cu)(?:da)?[_-]?v?\d{2,3}(?:[._]\d)?|(sm)_?\d{2,3}[af]?|(torch|pt)\d{2,3})"
+    r"(?![a-z\d])"
 )
+_PYTHON_TAG = re.compile(r"(?<![a-z])cp(?:ython-)?3(\d{1,2})(t?)m?(?![a-z\d])")
+_ONE_PYTHON = re.compile(r"cp3\d+-cp3(\d+)(t?)m?-")
 _CUDA_TAG = re.compile(r"(?<![a-z])cu(?:da)?[_-]?v?(1\d)[._]?(\d)?(?![a-z\d])")
 # These also have an untagged sibling: _swigfaiss.so and _swigfaiss_avx2.so.
 _OPTIONAL_TAG = re.compile(r"[_-]avx\d*(?:_spr)?(?![a-z\d])|(?<=\.so)(?:\.\d+)+$")
@@ -36,13 +39,11 @@ _OPTIONAL_TAG = re.compile(r"[_-]avx\d*(?:_spr)?(?![a-z\d])|(?<=\.so)(?:\.\d+)+$
 _TIERS = 3
 
 
-def units(inventory: Inventory) -> list[Alternatives]:
+def units(inventory: Inventory, python: str | None = None) -> list[Alternatives]:
     """The package's judged code: each binary with its alternatives, and loose files as a set."""
     binaries: dict[str, list[Library]] = defaultdict(list)
     loose: dict[int, list[Library]] = defaultdict(list)
-    for library in inventory.libraries:
-        if not library.judged_groups:
-            continue
+    for library in importable(inventory, python):
         if library.kind == "loose":
             loose[library.toolkit[0] if library.toolkit else 0].append(library)
         else:
@@ -57,6 +58,31 @@ def units(inventory: Inventory) -> list[Alternatives]:
     ]
 
 
+def importable(inventory: Inventory, python: str | None = None) -> list[Library]:
+    """The libraries with kernels, without extension modules for another Python.
+
+    Where the Python is open each one counts, since each is what some user imports.
+    """
+    exact = _ONE_PYTHON.match(inventory.tag or "")
+    wanted = exact[1] + exact[2] if exact else python and python.split(".")[1]
+    libraries: dict[object, Library] = {}
+    for library in inventory.libraries:
+        path = library.path.lower()
+        tag = _PYTHON_TAG.search(posixpath.basename(path)) if library.kind == "binary" else None
+        if not library.judged_groups or (exact and tag and tag[1] + tag[2] != wanted):
+            continue
+        is_for_another = tag and wanted and tag[1] != wanted.rstrip("t")
+        if not is_for_another:
+            same_build = (
+                _PYTHON_TAG.sub("", path),
+                library.groups,
+                library.relocatable,
+                library.embedded,
+            )
+            libraries.setdefault(same_build if tag else id(library), library)
+    return list(libraries.values())
+
+
 def judged_libraries(inventory: Inventory) -> list[Library]:
     return [library for unit in units(inventory) for library in unit]
 
@@ -67,11 +93,10 @@ def _variant_key(path: str) -> str:
 
 
 def _without_copies(libraries: list[Library]) -> Alternatives:
-    return tuple(
-        {
-            (lib.groups, lib.relocatable, _built_for(lib)): lib for lib in reversed(libraries)
-        }.values()
-    )[::-1]
+    distinct: dict[Hashable, Library] = {}
+    for lib in libraries:
+        distinct.setdefault((lib.groups, lib.relocatable, lib.embedded, _built_for(lib)), lib)
+    return tuple(distinct.values())
 
 
 def as_set(files: Sequence[Library]) -> Library:
@@ -117,8 +142,8 @@ def shape(unit: Alternatives) -> Hashable:
             library.kind,
             library.toolkit,
             is_vendored(library),
-            tuple(replace(group, sizes=(), kernels=()) for group in library.groups),
-            tuple(group.images for group in library.relocatable),
+            tuple(replace(group, sizes=(), kernels=()) for group in library.judged_groups),
+            tuple((group.images, group.has_kernels) for group in library.relocatable),
         )
         for library in unit
     )
@@ -187,7 +212,7 @@ def is_general(group: ModuleGroup) -> bool:
 
 def picks_kernels_per_gpu(library: Library) -> bool:
     """It has specialised modules, or tiers of modules that start at ever later generations."""
-    groups = [group for group in library.judged_groups if architectures(group)]
+    groups = [group for group in main_groups(library) if architectures(group)]
     starts = {min(architectures(group)) // 10 for group in groups}
     return len(starts) >= _TIERS or any(map(is_specialised, groups))
 
@@ -197,7 +222,7 @@ def is_optional(library: Library) -> bool:
 
     Plain PTX, or SASS for two architectures, shows that it was meant for GPUs in general.
     """
-    groups = [group for group in library.judged_groups if not is_link_input(group)]
+    groups = [group for group in main_groups(library) if not is_link_input(group)]
     return all(_is_for_one_architecture(group) for group in groups)
 
 
@@ -213,4 +238,4 @@ def _is_for_one_architecture(group: ModuleGroup) -> bool:
 def is_ptx_as_data(group: ModuleGroup, library: Library) -> bool:
     """PTX that a library keeps as data and compiles piece by piece, as cuFFT does."""
     only_ptx = all(image.target.kind == PTX for image in group.images)
-    return only_ptx and library.kind == "binary" and not group.registered
+    return only_ptx and library.kind == "binary" and not (group.registered or group.embedded)

@@ -43,6 +43,8 @@ def summarise(
         return "PTX JIT is disabled"
     if decision.cause is Cause.UNKNOWN_KIND:
         return "code of an unknown kind"
+    if decision.cause is Cause.UNLINKED:
+        return f"{file_name(worst.library)} was never device-linked"
     if assessment.outcome is Outcome.FAILS:
         return "no kernel image"
     name = file_name(worst.library)

@@ -14,3 +14,5 @@ class Surroundings(NamedTuple):
     cuda: Version | None = None
     # The one that its calls reach, if another package ships it.
     nvrtc: Compiler | None = None
+    # As 3.12, where a wheel serves several.
+    python: str | None = None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from kernelscan.inventory.model import Library, ModuleGroup
 from kernelscan.inventory.targets import SASS
-from kernelscan.predict import structure
+from kernelscan.predict import embedded, structure
 from kernelscan.predict.kernel_families import families, names_an_architecture
 from kernelscan.predict.loading import Cause, Decision
 from kernelscan.predict.parts import Part, Unit
@@ -31,6 +31,7 @@ class Excuse(Enum):
     PIECEWISE = "It is kept as data and presumably compiled a piece at a time, so is no stall."
     LINK_INPUT = "It is input for a run-time linker, and is not judged."
     ON_DEMAND = "Only programs that use this feature are affected."
+    HELPER = "It is a small helper among the library's data, which it presumably uses where it can."
     TEST = "It is a test, which the package does not load."
 
 
@@ -57,7 +58,10 @@ class LibraryResult:
     @property
     def is_dead(self) -> bool:
         """A few stray modules do not make a library work."""
-        return count(self.gaps) > count(self.running)
+        # One linked module stands for all of its inputs.
+        dropped = count([item for item in self.gaps if item.decision.cause is Cause.LINK_GAP])
+        inputs = sum(group.count for group in self.library.link_inputs) if dropped else 0
+        return count(self.gaps) > count(self.running) + inputs - dropped
 
     @property
     def modules(self) -> int:
@@ -79,13 +83,45 @@ def count(items: Sequence[Judged]) -> int:
     return sum(item.group.count for item in items)
 
 
-def within_library(result: LibraryResult, arch: int, is_dependency: bool) -> LibraryResult:
+def within_library(
+    result: LibraryResult, arch: int, is_dependency: bool, helper_limit: int
+) -> LibraryResult:
+    if result.library.is_unlinked:
+        return result
+    # Embedded code says nothing about how the fatbins beside it are chosen.
+    main = replace(result, judged=tuple(i for i in result.judged if not i.group.embedded))
+    bare = replace(result, judged=tuple(i for i in result.judged if i.group.embedded))
+    main = _among_fatbins(main, arch, is_dependency)
+    if not bare.judged:
+        return main
+    bare = _among_embedded(bare, bool(main.running), helper_limit)
+    return replace(result, judged=main.judged + bare.judged)
+
+
+def _among_fatbins(result: LibraryResult, arch: int, is_dependency: bool) -> LibraryResult:
     if len(result.judged) < 2:
         return result
     if structure.picks_kernels_per_gpu(result.library) and common_code_loads(result):
         result = result.excusing(_for_other_gpus(result, arch), Excuse.PER_GPU)
         result = result.excusing(_compiled_piecewise(result, is_dependency), Excuse.PIECEWISE)
     return result.excusing(_served_by_siblings(result), Excuse.SIBLINGS)
+
+
+def _among_embedded(
+    result: LibraryResult, has_other_code: bool, helper_limit: int
+) -> LibraryResult:
+    helpers = [item for item in result.judged if embedded.is_helper(item.group, helper_limit)]
+    result = result.excusing(helpers, Excuse.HELPER)
+    result = result.excusing(_served_by_siblings(result), Excuse.SIBLINGS)
+    if not (has_other_code or result.running):
+        return result
+    cubins = embedded.cubin_set(result.library)
+    chosen_per_gpu = [
+        item
+        for item in _without_image(result)
+        if item.group in cubins or structure.is_marked_special(item.group)
+    ]
+    return result.excusing(chosen_per_gpu, Excuse.PER_GPU)
 
 
 def within_package(results: list[LibraryResult], has_compiler: bool) -> list[LibraryResult]:
@@ -159,7 +195,7 @@ def _served_by_siblings(result: LibraryResult) -> list[Judged]:
 
 def _for_other_gpus(result: LibraryResult, arch: int) -> list[Judged]:
     """In a library that picks per GPU: all but the modules that seem to have been forgotten."""
-    groups = result.library.judged_groups
+    groups = embedded.main_groups(result.library)
     common = max(groups, key=lambda group: (structure.generations(group), group.count))
     widest = structure.generations(common)
     older = {built // 10 for built in structure.architectures(common) if built < arch}

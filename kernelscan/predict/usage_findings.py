@@ -20,6 +20,7 @@ _OPENINGS = {
     Excuse.OPTIONAL: "no image for {gpu} in {which}.",
     Excuse.PIECEWISE: "only PTX for {gpu} in {which}.",
     Excuse.LINK_INPUT: "LTO-IR in {which}.",
+    Excuse.HELPER: "no SASS for {gpu} in {which}.",
     Excuse.TEST: "no SASS for {gpu} in {which}.",
 }
 

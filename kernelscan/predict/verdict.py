@@ -100,6 +100,8 @@ class Rule(_Named):
     ASSUMED_DRIVER = "assumed-driver"
     NOT_SELECTED = "not-selected"
     OUTSIDE_LINK = "outside-link"
+    NOT_DEVICE_LINKED = "not-device-linked"
+    UNREAD_FILE = "unread-file"
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,31 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 from urllib.request import url2pathname
 
+from kernelscan.errors import ReadError
 from kernelscan.wording import without_secrets
 
 
 class Artifact(NamedTuple):
     url: str
     sha256: str | None = None
+    # From --hash: the file must have one of these.
+    required_hashes: frozenset[str] | None = None
 
     @classmethod
     def at(cls, location: str, folder: str = "") -> Artifact:
         """From a URL, which may end in #sha256=..., or from a path."""
         url, _, fragment = as_url(location, folder).partition("#")
         return cls(url, next(iter(parse_qs(fragment).get("sha256", ())), None))
+
+    def having_one_of(self, hashes: frozenset[str] | None) -> Artifact:
+        artifact = self._replace(required_hashes=hashes)
+        if self.sha256:
+            artifact.require(self.sha256)
+        return artifact
+
+    def require(self, sha256: str) -> None:
+        if self.required_hashes is not None and sha256.lower() not in self.required_hashes:
+            raise ReadError(f"{self.file_name} has the SHA-256 {sha256}, which no --hash allows")
 
     @property
     def file_name(self) -> str:

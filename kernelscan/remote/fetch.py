@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import logging
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 
 from kernelscan.containers.blob import Blob, StreamBlob
 from kernelscan.containers.identity import from_file_name
@@ -20,6 +21,7 @@ from kernelscan.formats import sniff
 from kernelscan.formats.reader import read_first_modules
 from kernelscan.formats.window import Chunks
 from kernelscan.inventory.model import Inventory, Library
+from kernelscan.limits import MIB
 from kernelscan.remote import cache
 from kernelscan.remote.artifact import Artifact, local_path
 from kernelscan.remote.http import Http, origin
@@ -60,13 +62,31 @@ class Fetcher:
         return None
 
     def _read(self, artifact: Artifact) -> list[Scanned]:
-        if path := local_path(artifact.url):
-            return list(read_path(path, self._options))
+        path = local_path(artifact.url)
         try:
             with reading(artifact.shown):
+                if artifact.required_hashes is not None and not artifact.sha256:
+                    artifact = artifact._replace(sha256=self._hash_of(artifact))
+                    artifact.require(str(artifact.sha256))
+                if path:
+                    return list(read_path(path, self._options))
                 return self._read_remote(artifact)
         except ReadError as error:
             return [error]
+
+    def _hash_of(self, artifact: Artifact) -> str:
+        """A pass of its own, for the rare --hash of a file whose index states none."""
+        digest = hashlib.sha256()
+        with ExitStack() as stack:
+            if path := local_path(artifact.url):
+                pieces: Iterator[bytes] = iter(
+                    partial(stack.enter_context(open(path, "rb")).read, MIB), b""
+                )
+            else:
+                pieces = self._http.stream(artifact.url)
+            for piece in pieces:
+                digest.update(piece)
+        return digest.hexdigest()
 
     def _by_hash(self, artifact: Artifact) -> Inventory | None:
         if not artifact.sha256:
@@ -106,7 +126,7 @@ class Fetcher:
             key = server + ascii([(m.name, m.size, m.info.CRC) for m in archive.members])
             if hit := self._cached(artifact, key):
                 return [hit]
-        found = list(read_archive(archive, name, source, Walker(self._options, depth=1)))
+        found = list(read_archive(archive, name, source, Walker(self._options).with_budget(file)))
         if artifact.sha256:
             last_member = max((m.info.header_offset for m in archive.members), default=0)
             key = _verify(artifact, hash_of(blob.size - last_member)) or key

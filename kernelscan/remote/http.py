@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import logging
 import re
+import ssl
 import warnings
 from contextlib import suppress
+from functools import cached_property
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -14,7 +17,7 @@ from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 
 from kernelscan import limits
-from kernelscan.errors import ReadError
+from kernelscan.errors import ForbiddenError, ReadError
 from kernelscan.formats.window import Chunks
 from kernelscan.remote.pip_settings import PipSettings
 from kernelscan.version import __version__
@@ -22,8 +25,7 @@ from kernelscan.version import __version__
 Origin = tuple[str, str, int]
 
 _PIECE = 64 * limits.KIB
-# 501 means that a request will never be understood.
-_WORTH_RETRYING = frozenset({408, 429, 500, *range(502, 600)})
+_WORTH_RETRYING = frozenset({408, 429, *range(500, 600)})
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 4
 _LONGEST_RETRY_AFTER = 60
@@ -50,6 +52,25 @@ class _Retry(urllib3.Retry):
         return None
 
 
+class _Adapter(HTTPAdapter):
+    """Trusts what pip does: the system's authorities and SSL_CERT_FILE, beside the usual bundle."""
+
+    @cached_property
+    def _context(self) -> ssl.SSLContext:
+        context = urllib3.util.create_urllib3_context()
+        context.load_default_certs()
+        context.load_verify_locations(requests.utils.DEFAULT_CA_BUNDLE_PATH)
+        return context
+
+    def build_connection_pool_key_attributes(
+        self, request: requests.PreparedRequest, verify: bool | str, cert: Any = None
+    ) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
+        if verify is True and host["scheme"] == "https":
+            pool["ssl_context"] = self._context
+        return host, pool
+
+
 def origin(url: str) -> Origin:
     try:
         parts = urlsplit(url)
@@ -73,7 +94,7 @@ class Http:
             raise_on_status=False,
         )
         for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(max_retries=self._retry))
+            self._session.mount(scheme, _Adapter(max_retries=self._retry))
         self._credentials: dict[Origin, HTTPBasicAuth] = {}
 
     def remember_credentials(self, url: str) -> None:
@@ -187,7 +208,7 @@ def _refusal(status: int, asked_for_range: bool) -> ReadError:
     if status in (404, 410):
         return NotFoundError(f"HTTP {status}: not found")
     if status in (401, 403):
-        return ReadError(
+        return (ForbiddenError if status == 403 else ReadError)(
             f"HTTP {status}: access denied; check the credentials in the URL or .netrc"
         )
     if asked_for_range and status in (416, 501):

@@ -20,6 +20,9 @@ ACCEPT = simple.ACCEPT_SUPPORTED
 _BASE = re.compile(r"""<base\s[^>]*?href=["']([^"']+)""", re.IGNORECASE)
 # mousebender takes every fragment for a hash, and an ordinary page has others.
 _PLAIN_FRAGMENT = re.compile(r"""(href=["'][^"'#]*)#[^"'=]*(?=["'])""", re.IGNORECASE)
+_LOGIN = re.compile(
+    r"""<input\s[^>]*type=["']?password|<(title|h1)>[^<]*\b(log|sign) ?in\b[^<]*</""", re.IGNORECASE
+)
 
 
 class ListedFile(NamedTuple):
@@ -37,6 +40,10 @@ class ListedFile(NamedTuple):
 def parse_page(text: str, content_type: str, url: str, project: str) -> list[ListedFile]:
     content_type = content_type.partition(";")[0].strip().lower()
     if "html" in content_type:
+        if _LOGIN.search(text) and not re.search(r"\.(whl|tar\.gz|zip)\b", text):
+            raise ReadError(
+                "its answer is a login page; check the credentials in the URL or .netrc"
+            )
         text = _PLAIN_FRAGMENT.sub(r"\1", text)
         url = urljoin(url, html.unescape(base[1])) if (base := _BASE.search(text)) else url
     try:

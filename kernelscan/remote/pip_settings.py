@@ -7,13 +7,24 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 from urllib.parse import urljoin
 
 import platformdirs
 from distlib.index import DEFAULT_INDEX
+from packaging.utils import canonicalize_name
 
 from kernelscan.errors import UsageError
 from kernelscan.text_files import read_text
+
+_ALL = ":all:"
+_YES = ("1", "y", "yes", "t", "true", "on")
+_OPPOSITES = {
+    "no_binary": "only_binary",
+    "only_binary": "no_binary",
+    "all_releases": "only_final",
+    "only_final": "all_releases",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,23 @@ class PipSettings:
     trusted_hosts: tuple[str, ...] = ()
     timeout: float = 15
     retries: int = 5
+    constraint_files: tuple[str, ...] = ()
+    # Each holds canonical names, or :all:.
+    no_binary: frozenset[str] = frozenset()
+    only_binary: frozenset[str] = frozenset()
+    all_releases: frozenset[str] = frozenset()
+    only_final: frozenset[str] = frozenset()
+
+    @property
+    def has_main_index(self) -> bool:
+        return not self.no_index
+
+    def builds_from_source(self, name: str) -> bool:
+        return bool(_choice(name, self.no_binary, self.only_binary))
+
+    def allows_prereleases(self, name: str) -> bool | None:
+        """None leaves it to the requirement."""
+        return _choice(name, self.all_releases, self.only_final)
 
     @property
     def indexes(self) -> list[str]:
@@ -43,6 +71,41 @@ class PipSettings:
             no_index=self.no_index and not index_url,
         )
 
+    def with_only_index(self, url: str) -> PipSettings:
+        """What --index-url does in a requirements file. It does not undo --no-index."""
+        return replace(self, index_url=url, extra_index_urls=())
+
+    def extended(
+        self, indexes: Sequence[str], links: Sequence[str], hosts: Sequence[str], no_index: bool
+    ) -> PipSettings:
+        return replace(
+            self,
+            extra_index_urls=(*self.extra_index_urls, *indexes),
+            find_links=(*self.find_links, *links),
+            trusted_hosts=(*self.trusted_hosts, *hosts),
+            no_index=self.no_index or no_index,
+        )
+
+    def controlled(self, option: str, value: str) -> PipSettings:
+        """After one of the four options that take names, :all: or :none:."""
+        field = option.removeprefix("--").replace("-", "_")
+        chosen, others = set(getattr(self, field)), set(getattr(self, _OPPOSITES[field]))
+        for word in filter(None, map(str.strip, value.split(","))):
+            if word == _ALL:
+                chosen, others = {_ALL}, set()
+            elif word == ":none:":
+                chosen = set()
+            else:
+                chosen.add(canonicalize_name(word))
+                others.discard(canonicalize_name(word))
+        changes: dict[str, Any] = {field: frozenset(chosen), _OPPOSITES[field]: frozenset(others)}
+        return replace(self, **changes)
+
+
+def _choice(name: str, yes: frozenset[str], no: frozenset[str]) -> bool | None:
+    """A project's own name counts before :all:."""
+    return next((key in yes for key in (canonicalize_name(name), _ALL) if key in yes | no), None)
+
 
 def load_pip_settings() -> PipSettings:
     values = _from_files()
@@ -51,20 +114,26 @@ def load_pip_settings() -> PipSettings:
             values[_key(name.removeprefix("PIP_"))] = value
     defaults = PipSettings()
     try:
-        return PipSettings(
+        settings = PipSettings(
             index_url=values.get("index-url") or defaults.index_url,
             extra_index_urls=tuple(values.get("extra-index-url", "").split()),
             find_links=tuple(values.get("find-links", "").split()),
-            no_index=values.get("no-index", "").lower() in ("1", "true", "yes", "on"),
+            no_index=values.get("no-index", "").lower() in _YES,
             proxy=values.get("proxy") or None,
             cert=os.path.expanduser(values.get("cert", "")) or None,
             client_cert=os.path.expanduser(values.get("client-cert", "")) or None,
             trusted_hosts=tuple(values.get("trusted-host", "").split()),
             timeout=max(float(values.get("timeout", defaults.timeout)), 0.01),
             retries=int(values.get("retries", defaults.retries)),
+            constraint_files=tuple(values.get("constraint", "").split()),
+            all_releases=frozenset([_ALL] if values.get("pre", "").lower() in _YES else []),
         )
     except ValueError:
         raise UsageError("pip's timeout or retries setting is not a number") from None
+    for name, value in values.items():
+        if name.replace("-", "_") in _OPPOSITES:
+            settings = settings.controlled(name, value)
+    return settings
 
 
 def _key(name: str) -> str:

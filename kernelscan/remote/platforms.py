@@ -10,9 +10,11 @@ from functools import cached_property
 from packaging import markers, tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import BuildTag, InvalidWheelFilename, parse_wheel_filename
 
 from kernelscan.errors import UsageError
+
+Preference = tuple[int, BuildTag]
 
 _ALIASES = {"linux": "linux_x86_64", "windows": "win_amd64", "macos": "macosx_14_0_arm64"}
 _LEGACY_GLIBC = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
@@ -75,13 +77,14 @@ class Platform:
     def _ranks(self) -> dict[Tag, int]:
         return {tag: rank for rank, tag in enumerate(self.tags)}
 
-    def rank(self, wheel_name: str) -> int | None:
-        """Lower is preferred; None if the wheel cannot be installed."""
+    def preference(self, wheel_name: str) -> Preference | None:
+        """The higher the better, as in pip; None if the wheel cannot be installed."""
         try:
-            supported = parse_wheel_filename(wheel_name)[3]
+            _, _, build, supported = parse_wheel_filename(wheel_name)
         except InvalidWheelFilename:
             return None
-        return min((self._ranks[tag] for tag in supported if tag in self._ranks), default=None)
+        ranks = [self._ranks[tag] for tag in supported if tag in self._ranks]
+        return (-min(ranks), build) if ranks else None
 
     def allows(self, requires_python: str | None) -> bool:
         try:
@@ -122,7 +125,17 @@ class Platform:
         family, minor, machine = _linux(self.tag)
         if family == "musllinux_1":
             return f"{machine}-unknown-linux-musl"
-        return f"{machine}-manylinux_2_{max([_UV_GLIBC[0], *(g for g in _UV_GLIBC if g <= minor)])}"
+        # A lower one would hide wheels. What a higher one lets in is checked afterwards.
+        glibc = next((known for known in _UV_GLIBC if known >= minor), _UV_GLIBC[-1])
+        return f"{machine}-manylinux_2_{glibc}"
+
+    @property
+    def is_exact_for_uv(self) -> bool:
+        """Whether every wheel that uv takes for this platform can be installed on it."""
+        if not self.tag or not _LINUX.fullmatch(self.tag):
+            return True
+        family, minor, _ = _linux(self.tag)
+        return family == "musllinux_1" or minor in _UV_GLIBC or minor > _UV_GLIBC[-1]
 
 
 def _linux(tag: str) -> tuple[str, int, str]:

@@ -1,135 +1,127 @@
-"""requirements.txt. Anything that would have to be built is set aside here, unread."""
+"""requirements.txt, with pip's grammar. Anything that would have to be built is set aside, unread.
+
+pip's own parser is private, and the copies of it on the index lack its newer options.
+"""
 
 from __future__ import annotations
 
+import optparse
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-
-from packaging.requirements import Requirement
+import shlex
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NoReturn
 
 from kernelscan.errors import ReadError, suggestion
-from kernelscan.inventory.installation import Unjudged
-from kernelscan.inventory.requirements import name_of
-from kernelscan.remote.artifact import Artifact, as_url
-from kernelscan.remote.index import parse_requirement
-from kernelscan.remote.platforms import Platform
+from kernelscan.remote.wanted import Wanted
 from kernelscan.text_files import read_text
-from kernelscan.wording import without_secrets
 
-_OPTION = re.compile(r"(--[\w-]+|-[a-z])[=\s]*(.*)")
-_SHORT = {
-    "-r": "--requirement",
-    "-c": "--constraint",
-    "-e": "--editable",
-    "-i": "--index-url",
-    "-f": "--find-links",
-}
-_WITHOUT_EFFECT = (
-    "--no-binary",
-    "--only-binary",
-    "--prefer-binary",
-    "--require-hashes",
+_LISTS = (
+    "-r --requirement",
+    "-c --constraint",
+    "-e --editable",
+    "-i --index-url --pypi-url",
+    "--extra-index-url",
+    "-f --find-links",
+    "--trusted-host",
+    "--hash",
+    "-C --config-settings",
+    "--global-option",
+    "--install-option",
     "--use-feature",
+    "--uploaded-prior-to",
 )
-_KNOWN = (*_SHORT.values(), "--extra-index-url", "--no-index", "--pre", "--trusted-host")
-_ARCHIVE = re.compile(r"\.(whl|zip|tar\.\w+|tgz)(\[.*\])?$", re.IGNORECASE)
-_NEEDS_BUILDING = "it would have to be built from source"
+# Each of these can undo an earlier one, so their order is kept.
+_CONTROLS = ("--no-binary", "--only-binary", "--all-releases", "--only-final")
+_SWITCHES = ("--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes")
+_FIRST_OPTION = re.compile(r"(^|\s)-")
 
 
-@dataclass
-class Wanted:
-    """What is to be installed, before resolving."""
-
-    platform: Platform
-    requirements: list[str] = field(default_factory=list)
-    constraints: list[str] = field(default_factory=list)
-    unjudged: list[Unjudged] = field(default_factory=list)
-    index_url: str | None = None
-    extra_index_urls: list[str] = field(default_factory=list)
-    find_links: list[str] = field(default_factory=list)
-    trusted_hosts: list[str] = field(default_factory=list)
-    no_index: bool = False
-    prereleases: bool = False
-
-    def add(self, text: str) -> None:
-        """A requirement, or the path or URL of a wheel."""
-        location, _, marker = (part.strip() for part in text.partition(";"))
-        if not re.match(r"[\w.-]+\s*(\[.*\])?\s*@", location) and (
-            _ARCHIVE.search(location) or re.search(r"[/\\]|^\.", location)
-        ):
-            path = re.sub(r"\[[\w, .-]*\]$", "", location)
-            extras = location.removeprefix(path)
-            name = Artifact.at(path).file_name
-            if not name.lower().endswith(".whl"):
-                self.unjudged.append(Unjudged(without_secrets(location), _NEEDS_BUILDING))
-                return
-            condition = f" ; {marker}" if marker else ""
-            text = f"{name.partition('-')[0]}{extras} @ {as_url(path)}{condition}"
-        requirement = parse_requirement(text)
-        if requirement.marker and not requirement.marker.evaluate(self.platform.environment):
-            return
-        if requirement.url and not is_wheel_url(requirement.url):
-            self.unjudged.append(Unjudged(requirement.name, _NEEDS_BUILDING))
-        else:
-            self.requirements.append(str(requirement))
-
-    def chosen_from(self, pins: Sequence[Requirement]) -> set[str]:
-        """The names that somebody chose. What `pip freeze` wrote names nearly all, and so none."""
-        names = set(map(name_of, self.requirements))
-        exact = {name_of(text) for text in self.requirements if "==" in text.partition(";")[0]}
-        is_frozen = 2 * sum(name_of(pin.name) in exact for pin in pins) > len(pins)
-        return set() if is_frozen else names
-
-    def read(self, path: str, *, constrains: bool = False, parents: tuple[str, ...] = ()) -> None:
-        if os.path.realpath(path) in parents:
-            raise ReadError("the file includes itself", path)
-        for number, line in _logical_lines(read_text(path)):
-            try:
-                if option := _OPTION.fullmatch(line):
-                    name, value = _SHORT.get(option[1], option[1]), option[2].strip("\"'")
-                    self._apply(name, value, path, (*parents, os.path.realpath(path)))
-                    continue
-                requirement = re.split(r"\s--(?:hash|config-settings)\b", line)[0].strip()
-                if constrains:
-                    self.constraints.append(str(parse_requirement(requirement)))
-                else:
-                    self.add(requirement)
-            except ReadError as error:
-                raise ReadError(str(error), path, f"line {number}") from None
-
-    def _apply(self, name: str, value: str, path: str, parents: tuple[str, ...]) -> None:
-        beside = os.path.join(os.path.dirname(path), value)
-        if name in ("--requirement", "--constraint"):
-            if "://" in value:
-                raise ReadError("includes by URL are not supported; download that file first")
-            self.read(beside, constrains=name == "--constraint", parents=parents)
-        elif name == "--editable":
-            self.unjudged.append(Unjudged(without_secrets(value), _NEEDS_BUILDING))
-        elif name == "--index-url":
-            self.index_url = value
-        elif name == "--extra-index-url":
-            self.extra_index_urls.append(value)
-        elif name == "--find-links":
-            self.find_links.append(beside if os.path.exists(beside) else value)
-        elif name == "--trusted-host":
-            self.trusted_hosts.append(value)
-        elif name == "--no-index":
-            self.no_index = True
-        elif name == "--pre":
-            self.prereleases = True
-        elif name not in _WITHOUT_EFFECT:
-            raise ReadError(f"unknown option {name}{suggestion(name, _KNOWN)}")
+class _Parser(optparse.OptionParser):
+    def error(self, msg: str) -> NoReturn:
+        typed = re.search(r"no such option: (\S+)", msg)
+        known = [word for words in (*_LISTS, *_CONTROLS, *_SWITCHES) for word in words.split()]
+        raise ReadError(f"unknown option {typed[1]}{suggestion(typed[1], known)}" if typed else msg)
 
 
-def is_wheel_url(url: str) -> bool:
-    is_plain = url.startswith(("http:", "https:", "file:"))
-    return is_plain and Artifact.at(url).file_name.lower().endswith(".whl")
+@cache
+def _parser() -> _Parser:
+    def record(_: Any, option: str, value: str, parser: Any) -> None:
+        parser.values.ensure_value("controls", []).append((option, value))
+
+    parser = _Parser(add_help_option=False)
+    for words in _LISTS:
+        parser.add_option(*words.split(), action="append")
+    for name in _CONTROLS:
+        parser.add_option(name, action="callback", callback=record, type="string", dest="controls")
+    for name in _SWITCHES:
+        parser.add_option(name, action="store_true")
+    return parser
 
 
-def _logical_lines(text: str) -> list[tuple[int, str]]:
-    lines = []
+def read_requirements(
+    wanted: Wanted, path: str, *, constrains: bool = False, parents: tuple[str, ...] = ()
+) -> None:
+    if os.path.realpath(path) in parents:
+        raise ReadError("the file includes itself", path)
+    parents = (*parents, os.path.realpath(path))
+    wanted.files.append(path)
+    for number, line in _logical_lines(read_text(path)):
+        try:
+            start = _FIRST_OPTION.search(line)
+            text = line[: start.start()].strip() if start else line
+            options = _options(line[start.start() :] if start else "")
+            if not text:
+                _apply(wanted, options, path, parents)
+            elif constrains:
+                wanted.constrain(text, options.hash or ())
+            else:
+                # pip ignores an index option on a requirement's line.
+                wanted.add(text, options.hash or ())
+        except ReadError as error:
+            raise ReadError(str(error), path, f"line {number}") from None
+
+
+def _options(text: str) -> optparse.Values:
+    words = shlex.shlex(text, posix=True)
+    # A backslash is a path's, as on Windows, and comments are gone already.
+    words.whitespace_split, words.escape, words.commenters = True, "", ""
+    try:
+        return _parser().parse_args(list(words))[0]
+    except ValueError as error:
+        raise ReadError(f"its options cannot be read ({error})") from None
+
+
+def _apply(wanted: Wanted, options: optparse.Values, path: str, parents: tuple[str, ...]) -> None:
+    folder = os.path.dirname(path)
+    if options.editable:
+        wanted.add_source(options.editable[0])
+        return
+    if included := options.requirement or options.constraint:
+        if "://" in included[0]:
+            raise ReadError("includes by URL are not supported; download that file first")
+        other = os.path.join(folder, included[0])
+        read_requirements(wanted, other, constrains=not options.requirement, parents=parents)
+        return
+    settings = wanted.settings
+    if options.index_url:
+        settings = settings.with_only_index(options.index_url[-1])
+    links = [
+        beside if os.path.exists(beside := os.path.join(folder, link)) else link
+        for link in options.find_links or ()
+    ]
+    wanted.settings = settings.extended(
+        options.extra_index_url or (), links, options.trusted_host or (), bool(options.no_index)
+    )
+    for option, value in [
+        *[("--all-releases", ":all:")] * bool(options.pre),
+        *(options.controls or ()),
+    ]:
+        wanted.settings = wanted.settings.controlled(option, value)
+
+
+def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
     pending, first = "", 1
     for number, line in enumerate([*text.split("\n"), ""], 1):
         first = first if pending else number
@@ -139,6 +131,5 @@ def _logical_lines(text: str) -> list[tuple[int, str]]:
             continue
         expanded = re.sub(r"\$\{(\w+)\}", lambda m: os.environ.get(m[1], m[0]), pending)
         if words := " ".join(expanded.split()):
-            lines.append((first, words))
+            yield first, words
         pending = ""
-    return lines

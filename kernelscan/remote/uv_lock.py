@@ -137,11 +137,11 @@ class UvLock:
             location = wheel.get("url") or wheel.get("path") or source.get("path") or source["url"]
             kind, _, digest = wheel.get("hash", "").partition(":")
             artifact = Artifact(as_url(location, base), digest if kind == "sha256" else None)
-            if (rank := platform.rank(artifact.file_name)) is not None:
+            if (rank := platform.preference(artifact.file_name)) is not None:
                 wheels[rank] = artifact
         title = f"{package['name']} {package.get('version', '')}".strip()
         if wheels:
-            yield wheels[min(wheels)]
+            yield wheels[max(wheels)]
         elif package.get("wheels") and "sdist" not in package:
             raise ReadError(f"{title} has no wheel for {platform}")
         elif "virtual" not in source:

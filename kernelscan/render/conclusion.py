@@ -39,7 +39,9 @@ def conclusion(run: Run) -> str | None:
         return _first_that_fits(options if is_the_cause else [], f"Failed: {failed}.")
     skipped = sum(r.finding.rule is Rule.NOT_JUDGED and r.level != "note" for r in run.rulings)
     ignored = sum(bool(ruling.ignored_by) for ruling in rulings)
+    unread = sum(r.finding.rule is Rule.UNREAD_FILE and not r.ignored_by for r in rulings)
     caveats = {
+        f"{wording.counted(unread, 'file')} not read": unread,
         f"{wording.counted(ignored, 'finding')} ignored": ignored,
         f"{wording.counted(skipped, 'package')} not judged": skipped,
     }

@@ -9,6 +9,7 @@ from kernelscan.devices.gpus import Gpu
 from kernelscan.gate.report import PackageReport, Run, Search, Suggestion
 from kernelscan.gate.rulings import Ruling
 from kernelscan.inventory import stored
+from kernelscan.inventory.model import NAMES_PER_GROUP
 from kernelscan.inventory.stored import Json
 from kernelscan.predict.verdict import InstallationVerdict, Verdict
 from kernelscan.render.document import Detail
@@ -23,7 +24,7 @@ def render(run: Run, detail: Detail) -> str:
         "schema_version": SCHEMA_VERSION,
         "kernelscan_version": __version__,
         "passed": run.exit_code == 0,
-        "packages": [_package(report) for report in run.reports],
+        "packages": [_package(report, detail) for report in run.reports],
         "findings": [_finding(ruling) for ruling in run.rulings],
         "errors": [
             {"source": error.source, "member": error.member or None, "message": error.cause}
@@ -41,9 +42,9 @@ def render(run: Run, detail: Detail) -> str:
     return json.dumps(document, indent=2) + "\n"
 
 
-def _package(report: PackageReport) -> Json:
+def _package(report: PackageReport, detail: Detail) -> Json:
     return {
-        **stored.dump(report.package),
+        **stored.dump(report.package, None if detail.all_kernels else NAMES_PER_GROUP),
         "passed": report.passed,
         "verdicts": [_verdict(verdict, report) for verdict in report.verdicts],
         "findings": [_finding(ruling) for ruling in report.about(None)],

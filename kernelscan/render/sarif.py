@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from kernelscan.gate.report import Run
 from kernelscan.gate.rulings import Ruling
@@ -78,7 +78,10 @@ def _message(lines: list[str]) -> Json:
 
 
 def _uri(source: str) -> str:
-    if os.path.isabs(source):
-        return Path(source).as_uri()
-    safe = "/:%" if "://" in source else "/"
-    return quote(source.replace(os.sep, "/"), safe=safe, errors="backslashreplace")
+    """Code scanning rejects an upload with a location that is not relative to the checkout."""
+    if "://" in source:
+        source = unquote(source.partition("?")[0].rstrip("/").rpartition("/")[2])
+    else:
+        path, here = Path(os.path.abspath(source)), Path.cwd()
+        source = path.relative_to(here).as_posix() if path.is_relative_to(here) else path.name
+    return quote(source or ".", errors="backslashreplace")

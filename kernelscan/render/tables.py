@@ -84,17 +84,19 @@ def library_table(package: Inventory, detail: Detail) -> Table:
     for library in libraries:
         name = posixpath.basename(library.path)
         groups = [group for group in library.groups if group.has_kernels] or library.groups
-        sass, ptx = _coverage(groups, SASS), _coverage(groups, PTX)
+        sass, ptx = (_coverage(groups, kind) if groups else [] for kind in (SASS, PTX))
         if others := [t for t in targets_of(groups) if t.kind not in (SASS, PTX)]:
             sass.append("also: " + " ".join(map(str, others)))
-        if library.relocatable:
-            sass.append("relocatable: " + _numbers(targets_of(library.relocatable), SASS))
-            if relocatable_ptx := _numbers(targets_of(library.relocatable), PTX, ""):
-                ptx += [""] * (len(sass) - len(ptx) - 1) + [relocatable_ptx]
+        for label, apart in (("relocatable", library.relocatable), ("bare", library.embedded)):
+            if apart:
+                sass.append(f"{label}: {_numbers(targets_of(apart), SASS)}")
+                if their_ptx := _numbers(targets_of(apart), PTX, ""):
+                    ptx += [""] * (len(sass) - len(ptx) - 1) + [their_ptx]
         if not library.judged_groups:
             sass.append("link input, not judged" if library.kind == "link-input" else "no kernels")
         unique = names[name] == 1 and name != "*"
-        rows.append([name if unique else library.path, f"{library.modules:,}", sass, ptx])
+        modules = library.modules + sum(group.count for group in library.embedded)
+        rows.append([name if unique else library.path, f"{modules:,}", sass, ptx or ["none"]])
     return Table(["Library", "Modules", "SASS", "PTX"], rows)
 
 
@@ -118,10 +120,14 @@ def _coverage(groups: Sequence[ModuleGroup], kind: str) -> list[str]:
 
 def group_table(library: Library) -> Table:
     rows = []
-    for relocatable, groups in ((False, library.groups), (True, library.relocatable)):
+    for relocatable, groups in (
+        (False, library.groups + library.embedded),
+        (True, library.relocatable),
+    ):
         for group in groups:
             remarks = {
                 "relocatable": relocatable,
+                "bare": group.embedded,
                 "no kernels": not group.has_kernels,
                 "device-linked": group.device_linked,
                 "specialised": group.has_kernels and structure.is_specialised(group),

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from kernelscan.devices import drivers
 from kernelscan.devices.device import Device
-from kernelscan.errors import NoReleaseError, ReadError, UnresolvableError
+from kernelscan.errors import ForbiddenError, NoReleaseError, ReadError, UnresolvableError
 from kernelscan.gate.installation import check_installation
 from kernelscan.gate.report import Run, Suggestion
 from kernelscan.gate.settings import Settings
@@ -178,7 +178,7 @@ class _Search:
             client = self._reader.client.with_extra_indexes(used)
             try:
                 releases = client.releases(name, only_from=index.url if index else None)
-            except NoReleaseError:
+            except (NoReleaseError, ForbiddenError):
                 continue
             except ReadError as error:
                 self.problem = error
