@@ -90,6 +90,8 @@ def check_loading(paths, device):
     for path, fatbin, library in modules(paths):
         (group,) = library.groups
         predicted = expected_error(library, device)
+        if predicted == PTX_TOO_NEW and sniff.identify(fatbin[:64]) is not sniff.Format.FATBIN:
+            predicted = JIT_DISABLED  # The driver does not get as far as the text's version.
         error, kernels = driver.load(fatbin)
         tally[predicted, error] += 1
         files.add(path)

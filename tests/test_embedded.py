@@ -41,7 +41,7 @@ def test_every_module_is_found_once_wherever_it_lies(modules, before_a_boundary,
 
 @given(st.sampled_from([b.ptx(80), b.cubin(80)]), st.data())
 def test_a_module_that_is_cut_short_is_none(module, data):
-    kept = module[: data.draw(st.integers(0, len(module) - (3 if b".version" in module else 64)))]
+    kept = module[: data.draw(st.integers(0, len(module) - (3 if b".version" in module else 40)))]
     assert found(b.elf({".rodata": b"\0" + kept + b"\0" + b"\xff" * 999})) == {}
 
 

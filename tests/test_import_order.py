@@ -73,6 +73,8 @@ def test_an_editable_install_is_read_where_its_source_is(judged, through_a_finde
 def test_pythonpath_counts_for_the_active_environment_only(judged, monkeypatch):
     b.install(VENV, "gpu", files(NEW), "1.0")
     b.install("extra", "gpu", files(OLD), "2.0")
-    monkeypatch.setenv("PYTHONPATH", "extra")
+    b.write("project/tests/__init__.py", "")
+    b.write("project/tests/data/broken.so", OLD)
+    monkeypatch.setenv("PYTHONPATH", f"extra{os.pathsep}project")
     monkeypatch.setenv("VIRTUAL_ENV", "venv")
     assert (judged(), judged("venv")) == ({"gpu 2.0": "fails"}, {"gpu 1.0": "native"})

@@ -15,6 +15,7 @@ from kernelscan.errors import reading
 
 _FINDER = re.compile(r"import\s+(__editable___\w+_finder)\b")
 _MAPPING = re.compile(r"^MAPPING\b[^=\n]*=\s*(\{.*\})\s*$", re.MULTILINE)
+_TESTS = ("test", "tests")
 _EXTENSIONS = (".so", ".pyd")
 
 
@@ -68,7 +69,7 @@ def _mapped(finder: str, through: str) -> Iterator[Importable]:
 
 
 def _added_folder(folder: str, through: str | None) -> Iterator[SiteFolder | Importable]:
-    """A project's root also holds its builds and its data, which Python never imports."""
+    """A project's root also holds its builds, tests and data, which no job imports."""
     if not os.path.isdir(folder):
         return
     with reading(folder):
@@ -78,7 +79,9 @@ def _added_folder(folder: str, through: str | None) -> Iterator[SiteFolder | Imp
         return
     for name in names:
         path = os.path.join(folder, name)
-        if name.endswith(_EXTENSIONS) or (name.isidentifier() and _is_package(path)):
+        if name.endswith(_EXTENSIONS) or (
+            name not in _TESTS and name.isidentifier() and _is_package(path)
+        ):
             yield Importable(path, name, through)
 
 

@@ -164,8 +164,9 @@ class Cubin:
         """For a cubin that was found by its magic, which could be anything."""
         if self.header.section_size != _SECTION.size or self._first(_SHT_SYMTAB) is None:
             raise ReadError("the cubin has no symbol table")
-        for section in _SECTION.unpack_all(self._sections):
-            if section.type == _SHT_PROGBITS and section.offset + section.size > self._size:
+        for index, section in enumerate(_SECTION.unpack_all(self._sections)):
+            has_bytes = section.type == _SHT_PROGBITS or index == self.header.names_index
+            if has_bytes and section.offset + section.size > self._size:
                 raise ReadError("cut short or damaged: a section of the cubin lies outside it")
 
     def kernels(self) -> Iterator[str]:

@@ -137,14 +137,14 @@ def _load(group: ModuleGroup, device: Device, *, as_link_input: bool = False) ->
     if image.ptx_isa and image.ptx_isa > device.driver.ptx_isa:
         needs = max(drivers.cuda_to_compile(image.ptx_isa), ZSTD_NEEDS if image.zstd else (0, 0))
         return Decision(Outcome.FAILS, Cause.PTX_TOO_NEW, needs, image)
-    if image.filed_as and not ptx_compiles(image.target, arch):
-        return Decision(Outcome.FAILS, Cause.MISFILED_PTX, image=image)
     if image.zstd and cuda < ZSTD_NEEDS:
         return Decision(Outcome.FAILS, Cause.ZSTD, ZSTD_NEEDS, image)
     if image.target.kind == TILE and cuda < _TILE_NEEDS:
         return Decision(Outcome.FAILS, Cause.TILE, _TILE_NEEDS, image)
     if image.target.kind != SASS and device.jit.disabled_by:
         return Decision(Outcome.FAILS, Cause.JIT_DISABLED, image=image)
+    if image.filed_as and not ptx_compiles(image.target, arch):
+        return Decision(Outcome.FAILS, Cause.MISFILED_PTX, image=image)
     if image.target.kind == SASS and not _is_recompiled(image, arch):
         return Decision(Outcome.NATIVE, image=image)
     size = group.sizes[group.images.index(image)]
