@@ -29,3 +29,8 @@ SECTIONS = 200_000
 STREAM_RESTARTS = 6
 # An archive inside a large stream goes back for each archive inside it in turn.
 BLOB_RESTARTS = 32
+
+KERNEL_NAME = 64 * KIB
+TRACED_KERNELS = 100_000
+# What a trace may hold before, after or within one of its events.
+TRACE_PIECE_BYTES = 64 * MIB

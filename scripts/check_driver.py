@@ -27,6 +27,7 @@ from kernelscan.devices.device import JitSettings
 from kernelscan.devices.local import detect
 from kernelscan.formats import loose, sniff
 from kernelscan.formats.grouping import build_library
+from kernelscan.formats.module import SAMPLE_ONLY
 from kernelscan.formats.reader import scan_host
 from kernelscan.formats.sections import Placement
 from kernelscan.formats.window import MappedWindow
@@ -61,16 +62,16 @@ def modules(paths):
             file_format = sniff.identify(file.read(sniff.HEAD_BYTES))
             window = MappedWindow(file.fileno(), found.size)
             if file_format is sniff.Format.FATBIN:
-                listed = loose.read_fatbins(window, None)
+                listed = loose.read_fatbins(window, SAMPLE_ONLY)
             elif file_format is sniff.Format.ELF:
-                scan = scan_host(window, file_format, None)
+                scan = scan_host(window, file_format, SAMPLE_ONLY)
                 inputs = scan.placement.relocatable
                 listed = [m for m in scan.finder.modules if m.offset not in inputs]
                 listed += scan.finder.embedded.modules
             else:
                 continue
             for module in listed:
-                library = build_library(found.path, "loose", [module], Placement(), False)
+                library = build_library(found.path, "loose", [module], Placement(), SAMPLE_ONLY)
                 yield found.path, window.read(module.offset, module.size) + b"\0", library
 
 

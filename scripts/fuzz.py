@@ -5,14 +5,19 @@
 FOLDER collects the inputs. Copy each find to tests/data/fuzz/, which the tests replay.
 """
 
+import importlib
+import pkgutil
 import sys
 from pathlib import Path
 
 import atheris
 
 with atheris.instrument_imports(include=["kernelscan"]):
-    import kernelscan.formats.elf
-    import kernelscan.formats.pe  # noqa: F401
+    import kernelscan
+
+    # What is imported late would otherwise go without coverage.
+    for module in pkgutil.walk_packages(kernelscan.__path__, "kernelscan."):
+        importlib.import_module(module.name)
     from tests.test_fuzz_target import exercise, seeds
 
 

@@ -49,14 +49,15 @@ def _elf_header(kind, machine, version, flags, segments, section_offset, section
     )
 
 
-def cubin(arch, kernels=("kernel",), toolkit=124, ballast=0):
+def cubin(arch, kernels=("kernel",), toolkit=124, ballast=0, leading=b""):
     strings = b"\0" + b"".join(name.encode() + b"\0" for name in kernels)
     symbols = bytes(24) + b"".join(
         struct.pack("<IBBHQQ", strings.index(name.encode() + b"\0"), 0x12, 0x10, 1, 0, 0)
         for name in kernels
     )
     rows = [(".strtab", 3, strings, 0), (".symtab", 2, symbols, 1), (".data", 1, bytes(ballast), 0)]
-    body, table, _ = _section_table(rows, 64)
+    body, table, _ = _section_table(rows, 64 + len(padded(leading)))
+    body = padded(leading) + body
     return _elf_header(2, 190, toolkit, arch, 0, 64 + len(body), 5, abi=7) + body + table
 
 

@@ -9,11 +9,30 @@ import zstandard
 
 import kernelscan
 from kernelscan.inventory import stored
+from kernelscan.workloads.chrome import read_chrome
+from kernelscan.workloads.listings import read_listing
+from kernelscan.workloads.spelling import mangled_base, spelling
 from tests import builders
+
+TRACE = b"trace:"
+
+
+def exercise_trace(data):
+    try:
+        names = list(
+            read_chrome([data], set())
+            if data[:1] in b"[{"
+            else read_listing(data.decode("latin-1").splitlines())
+        )
+    except kernelscan.ReadError as error:
+        return str(error)
+    return [names, [(spelling(name).identifiers, mangled_base(name)) for name in names]]
 
 
 def exercise(data):
     """Whatever the bytes, there is a verdict that survives storage, or a ReadError."""
+    if data.startswith(TRACE):
+        return exercise_trace(data.removeprefix(TRACE))
     try:
         package = kernelscan.scan(data, all_kernels=len(data) % 2 == 0)
     except (kernelscan.ReadError, kernelscan.UsageError) as error:
@@ -32,6 +51,9 @@ def seeds():
             if path.is_file() and path.stat().st_size < 6000
         ),
         *large,
+        TRACE
+        + b'{"traceEvents":[{"cat":"kernel","name":"void a::b<(int)1, f()::{lambda()#1}>(T1)"}]}',
+        TRACE + b'Time,Name\n1,"_ZN1a1bILi1EEEvv"\n2,"f<\'lambda0\'(int)>()"',
         library,
         builders.truth("rdc-sm80_ptx80.so"),
         builders.dll("sm_80", needed=["cudart64_12.dll"]),

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from kernelscan.api import jobs, sources
 from kernelscan.api.results import Installation, Package, Report, as_package
-from kernelscan.api.sources import Path, Source
+from kernelscan.api.sources import Path, Source, Traces
 from kernelscan.arguments import DriverName, GpuNames, expect, gpu_texts, one_or_many
 from kernelscan.errors import UsageError
 from kernelscan.gate.choices import Choices
@@ -16,19 +16,27 @@ from kernelscan.inputs import requests
 from kernelscan.inputs.reader import Found, IndexOptions
 
 
-def scan(source: Source, *, all_kernels: bool = False) -> Package:
+def scan(source: Source, *, all_kernels: bool = False, workload: Traces = None) -> Package:
     """Read one package from a path, bytes or a binary file. Raises ReadError if it cannot."""
-    return _only(sources.read_local(source, all_kernels=all_kernels), all_kernels)
+    return _only(
+        sources.read_local(source, all_kernels=all_kernels, workload=workload), all_kernels
+    )
 
 
-def scan_all(source: Source, *, all_kernels: bool = False) -> list[Package]:
+def scan_all(
+    source: Source, *, all_kernels: bool = False, workload: Traces = None
+) -> list[Package]:
     """Like `scan`, for a folder or a zip that may hold several wheels."""
-    found = sources.read_local(source, all_kernels=all_kernels)
+    found = sources.read_local(source, all_kernels=all_kernels, workload=workload)
     return [as_package(package, all_kernels) for package in found.packages]
 
 
 def scan_environment(
-    path: Path | None = None, *, name: str | None = None, all_kernels: bool = False
+    path: Path | None = None,
+    *,
+    name: str | None = None,
+    all_kernels: bool = False,
+    workload: Traces = None,
 ) -> Installation:
     """Read a venv, a conda prefix, site-packages or an application's folder, or the active one.
 
@@ -36,7 +44,7 @@ def scan_environment(
     """
     folder = None if path is None else sources.path_text(path, "path")
     request = requests.Environment(folder, expect(name, str | None, "name", "a string"))
-    return Installation._read(sources.reader(all_kernels), request)
+    return Installation._read(sources.reader(all_kernels, workload=workload), request)
 
 
 def fetch(
@@ -48,12 +56,15 @@ def fetch(
     extra_index_urls: str | Sequence[str] = (),
     cache: bool = True,
     all_kernels: bool = False,
+    workload: Traces = None,
 ) -> Package:
     """Read the wheel that pip would choose for a requirement, or the one at a URL."""
     expect(requirement, str, "requirement", 'a string such as "torch==2.11.0"')
     index = _index(platform, python_version, index_url, extra_index_urls, cache)
     request = requests.Url(requirement) if requests.is_url(requirement) else None
-    found = sources.reader(all_kernels, index).packages([request or requests.Project(requirement)])
+    found = sources.reader(all_kernels, index, workload).packages(
+        [request or requests.Project(requirement)]
+    )
     return _only(sources.complete(found), all_kernels)
 
 
@@ -68,6 +79,7 @@ def resolve(
     extra_index_urls: str | Sequence[str] = (),
     cache: bool = True,
     all_kernels: bool = False,
+    workload: Traces = None,
 ) -> Installation:
     """Read all that would be installed for requirements, wheels, or requirements or lock files."""
     texts = [sources.path_text(item, "each requirement") for item in one_or_many(requirements)]
@@ -77,7 +89,7 @@ def resolve(
     wanted = requests.parse(text for text in texts if text not in files)
     index = _index(platform, python_version, index_url, extra_index_urls, cache)
     request = requests.Dependencies(tuple(wanted), tuple(files), _names(extras), _names(groups))
-    return Installation._read(sources.reader(all_kernels, index), request)
+    return Installation._read(sources.reader(all_kernels, index, workload), request)
 
 
 def find(

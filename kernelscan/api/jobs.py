@@ -23,8 +23,8 @@ def check_packages(
     baselines: dict[tuple[str, ...], list[Inventory]] = {}
     reports = []
     all_kernels = reader.options.all_kernels
-    reader = reader.naming_all_kernels() if choices.has_baseline else reader
-    packages, errors = reader.packages(wanted)
+    packages, errors = _for_gate(reader.with_workload(choices.traces), choices).packages(wanted)
+    reader = _for_gate(reader, choices)
     for package in packages:
         settings, old = choices.for_wheel(package.source), choices.baselines_for(package.source)
         if old not in baselines:
@@ -48,6 +48,10 @@ def check_packages(
     return finish_run(reports, errors, findings)
 
 
+def _for_gate(reader: Reader, choices: Choices) -> Reader:
+    return reader.naming_all_kernels() if choices.has_baseline else reader
+
+
 def check_installed(
     reader: Reader, choices: Choices, wanted: requests.InstallationRequest, *, suggest: bool = False
 ) -> Run:
@@ -55,6 +59,7 @@ def check_installed(
     detected = choices.detected_gpus(settings)
     if suggest and not (settings.devices or detected):
         raise UsageError("--suggest needs a GPU, and this machine has none; add --gpu")
+    reader = reader.with_workload(choices.traces)
     installation = reader.installation(wanted)
     all_kernels = reader.options.all_kernels
     run = check_installation(installation, settings, detected=detected, all_kernels=all_kernels)

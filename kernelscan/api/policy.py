@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kernelscan.api import sources
 from kernelscan.api.functions import scan
 from kernelscan.api.results import Installation, Package, Report
-from kernelscan.api.sources import Source
+from kernelscan.api.sources import Source, Traces
 from kernelscan.arguments import DriverName, GpuNames
 from kernelscan.errors import UsageError
 from kernelscan.gate.check import check, finish_run
@@ -22,6 +22,7 @@ class Policy(Settings):
     """The settings of `[tool.kernelscan]` as an object. `baseline` may be a saved JSON report."""
 
     baseline: Package | Source | None = None
+    workload: Traces = None
 
     def check(self, package: Subject) -> Report:
         """Apply it to a package, to anything that `scan` takes, or to an installation."""
@@ -30,6 +31,10 @@ class Policy(Settings):
             raise UsageError("the policy checks nothing: give gpus, driver, require or a baseline")
         if self.max_stall is not None and not self.devices:
             raise UsageError("max_stall needs gpus")
+        if self.workload and isinstance(package, Package | Installation):
+            raise UsageError(
+                "a workload is matched while reading; give it to the function that scans"
+            )
         if isinstance(package, Installation):
             if gates_targets:
                 raise UsageError("targets and baselines are for wheels, not for installations")
@@ -38,7 +43,7 @@ class Policy(Settings):
         scanned = (
             package
             if isinstance(package, Package)
-            else scan(package, all_kernels=self.baseline is not None)
+            else scan(package, all_kernels=self.baseline is not None, workload=self.workload)
         )
         all_kernels = isinstance(package, Package) and package._all_kernels
         baselines = []
@@ -65,10 +70,18 @@ def assert_supports(
     fail_on: str = "partial",
     max_stall: float | None = None,
     strict: bool = False,
+    workload: Traces = None,
 ) -> None:
     """Raise AssertionError unless the package or installation works on every one of the GPUs."""
     __tracebackhide__ = True
-    policy = Policy(gpus=gpus, driver=driver, fail_on=fail_on, max_stall=max_stall, strict=strict)
+    policy = Policy(
+        gpus=gpus,
+        driver=driver,
+        fail_on=fail_on,
+        max_stall=max_stall,
+        strict=strict,
+        workload=workload,
+    )
     if not policy.devices:
         raise UsageError("assert_supports needs at least one GPU")
     policy.enforce(package)

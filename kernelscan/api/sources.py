@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import io
 import os
+from collections.abc import Sequence
 from typing import IO, Any
 
 from kernelscan.api.results import Package
-from kernelscan.arguments import wrong_type
+from kernelscan.arguments import one_or_many, wrong_type
 from kernelscan.containers.work import ScanOptions
 from kernelscan.errors import UsageError
 from kernelscan.inputs import requests
@@ -15,11 +16,15 @@ from kernelscan.inputs.reader import Found, IndexOptions, Reader
 
 Path = str | os.PathLike[str]
 Source = Path | bytes | bytearray | memoryview | IO[bytes]
+Traces = Path | Sequence[Path] | None
 
 
-def reader(all_kernels: bool = False, index: IndexOptions | None = None) -> Reader:
+def reader(
+    all_kernels: bool = False, index: IndexOptions | None = None, workload: Traces = ()
+) -> Reader:
     options = ScanOptions(name_kernels=(lambda images: True) if all_kernels else None)
-    return Reader(options, index or IndexOptions())
+    traces = [path_text(trace, "each trace of workload") for trace in one_or_many(workload or ())]
+    return Reader(options, index or IndexOptions()).with_workload(traces)
 
 
 def path_text(path: Any, name: str) -> str:
@@ -28,11 +33,15 @@ def path_text(path: Any, name: str) -> str:
     return os.fsdecode(path)
 
 
-def read_local(source: Any, *, accept_reports: bool = False, all_kernels: bool = False) -> Found:
+def read_local(
+    source: Any, *, accept_reports: bool = False, all_kernels: bool = False, workload: Traces = ()
+) -> Found:
     """Raises ReadError unless all of it could be read."""
     if isinstance(source, Package):
         return Found([source], [])
-    return complete(reader(all_kernels).packages([_request(source, accept_reports)]))
+    return complete(
+        reader(all_kernels, workload=workload).packages([_request(source, accept_reports)])
+    )
 
 
 def complete(found: Found) -> Found:

@@ -11,14 +11,14 @@ from kernelscan.cli.output import Output, ProgressBar
 from kernelscan.containers.work import ScanOptions, default_jobs
 from kernelscan.errors import UsageError
 from kernelscan.gate.choices import Choices
-from kernelscan.gate.config import Config, find_config, load_config
+from kernelscan.gate.config import INPUT_KEYS, Config, find_config, load_config
 from kernelscan.gate.report import Run
 from kernelscan.gate.settings import Settings
 from kernelscan.inputs.reader import IndexOptions, Reader
 
 Arguments = ParamSpec("Arguments")
 
-_SETTING_FLAGS = (*(field.name for field in fields(Settings)), "baseline")
+_SETTING_FLAGS = (*(field.name for field in fields(Settings)), *INPUT_KEYS)
 
 
 class Invocation:
@@ -28,7 +28,8 @@ class Invocation:
         given = {name: flags[name] for name in _SETTING_FLAGS if flags.get(name) not in (None, ())}
         config = _config(flags, finds_config)
         self._choices = Choices(given, config)
-        self._output.protect([*flags.get("baseline", ()), *([config.path] if config else ())])
+        inputs = [*flags.get("baseline", ()), *self._choices.traces]
+        self._output.protect([*inputs, *([config.path] if config else ())])
 
     def run(
         self,

@@ -89,6 +89,12 @@ config = _together(
     config_file,
     click.option("--no-config", is_flag=True, help="Do not look for a pyproject.toml."),
 )
+workload = click.option(
+    "--workload",
+    multiple=True,
+    metavar="TRACE",
+    help="Judge only the kernels in this profiler trace or list. Repeatable.",
+)
 suggest = click.option("--suggest", is_flag=True, help="Print a command that makes it work.")
 indexes = _together(
     click.option("-i", "--index-url", metavar="URL", help="Default: as pip is set up."),

@@ -46,7 +46,7 @@ class Walker:
     def read_binary(self, member: Member, file_format: Format) -> FileFacts:
         with _as_damaged_code(), member.window(self.options) as window:
             path = self.prefix + member.name
-            return read_file(window, file_format, path, self.options.name_kernels)
+            return read_file(window, file_format, path, self.options.naming)
 
     def with_budget(self, member: Member) -> Walker:
         return self if self.budget else replace(self, budget=Budget(member.size))

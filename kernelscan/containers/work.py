@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
-from kernelscan.formats.module import NameKernels
+from kernelscan.formats.module import NameKernels, Naming, Traced
 from kernelscan.formats.window import Chunks
 
 Item = TypeVar("Item")
@@ -48,6 +48,11 @@ class ScanOptions:
     jobs: int = field(default_factory=default_jobs)
     progress: Progress = field(default_factory=Progress)
     name_kernels: NameKernels | None = None
+    traced: Traced | None = None
+
+    @property
+    def naming(self) -> Naming:
+        return Naming(self.name_kernels, self.traced)
 
     @property
     def all_kernels(self) -> bool:

@@ -9,7 +9,7 @@ from kernelscan import limits
 from kernelscan.errors import LimitError, ReadError
 from kernelscan.formats import probe, ptx, ptx_strings
 from kernelscan.formats.cubin import HEADER_BYTES, Cubin, Header
-from kernelscan.formats.module import Module, NameKernels, most_names, single_image
+from kernelscan.formats.module import Module, Naming, most_names, single_image
 from kernelscan.formats.window import Buffer, Window, find
 
 _ELF_64 = b"\x7fELF\x02\x01\x01"
@@ -23,12 +23,12 @@ _WASTE_ALLOWED = 256 * limits.MIB
 
 
 class EmbeddedFinder:
-    def __init__(self, window: Window, name_kernels: NameKernels | None) -> None:
+    def __init__(self, window: Window, naming: Naming) -> None:
         self.modules: list[Module] = []
         # The offsets of what began like a module and was too large to read.
         self.oversized: list[int] = []
         self._window = window
-        self._name_kernels = name_kernels
+        self._naming = naming
         self._examined_up_to = 0
         self._wasted = 0
 
@@ -71,7 +71,7 @@ class EmbeddedFinder:
             cubin = Cubin(probe.in_memory(data).read, size)
             cubin.check_sections()
             image = cubin.image()
-            contents = probe.from_cubin(cubin, most_names(image, self._name_kernels))
+            contents = probe.from_cubin(cubin, most_names(image, self._naming))
         except ReadError:
             self._waste(size)
             return None
@@ -99,7 +99,7 @@ class EmbeddedFinder:
             self._waste(length)
             return None
         image = ptx.image(code[:_FIRST_READ])
-        contents = probe.from_whole(code, True, most_names(image, self._name_kernels))
+        contents = probe.from_whole(code, True, most_names(image, self._naming))
         return single_image(offset, len(text), image, contents)
 
     def _read(self, offset: int, length: int) -> bytes:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
-from kernelscan.formats.module import Module
+from kernelscan.formats.module import Module, Naming, Traced
+from kernelscan.formats.probe import Contents
 from kernelscan.formats.sections import Placement
 from kernelscan.inventory.model import (
     NAMES_PER_GROUP,
@@ -33,13 +34,14 @@ def build_library(
     kind: LibraryKind,
     modules: Sequence[Module],
     placement: Placement,
-    all_names: bool,
+    naming: Naming,
     embedded: Sequence[Module] = (),
 ) -> Library:
+    all_names = naming.wanted is not None
     loadable = [module for module in modules if module.offset not in placement.relocatable]
     inputs = [module for module in modules if module.offset in placement.relocatable]
     groups = _group(loadable, placement, all_names)
-    relocatable = _group(inputs, placement, all_names)
+    relocatable = _group(inputs, placement, all_names or naming.traced is not None)
     if not any(g.has_kernels for g in groups) and any(g.has_kernels for g in relocatable):
         # Linked for an architecture that its objects lack: the kernels exist only in the inputs.
         groups = tuple(replace(group, has_kernels=group.device_linked) for group in groups)
@@ -50,7 +52,25 @@ def build_library(
     bare = tuple(
         replace(group, embedded=True) for group in _group(embedded, Placement(), all_names)
     )
-    return Library(path, kind, groups, relocatable, toolkit or _toolkit(embedded), bare)
+    candidates: list[ModuleGroup] = []
+    if naming.traced and kind != "link-input":
+        candidates += _candidates(loadable, placement, naming.traced, inputs)
+        alone = _candidates(embedded, Placement(), naming.traced, ())
+        candidates += (replace(group, embedded=True) for group in alone)
+    toolkit = toolkit or _toolkit(embedded)
+    return Library(path, kind, groups, relocatable, toolkit, bare, tuple(candidates))
+
+
+def _candidates(
+    modules: Sequence[Module], placement: Placement, traced: Traced, inputs: Sequence[Module]
+) -> Iterator[ModuleGroup]:
+    """Each module that may hold a kernel of the workload, as a group of its own."""
+    linked = [name for module in inputs for name in module.contents.kernels]
+    for module in modules:
+        names = [*module.contents.kernels, *(linked * (module.offset in placement.device_linked))]
+        if likely := tuple(dict.fromkeys(filter(traced.could_be, names))):
+            bare = module._replace(contents=Contents(has_kernels=True))
+            yield replace(_group([bare], placement, False)[0], kernels=likely)
 
 
 def _group(

@@ -9,7 +9,7 @@ from kernelscan.errors import ReadError
 from kernelscan.formats import probe, ptx
 from kernelscan.formats.cubin import Cubin
 from kernelscan.formats.fatbin import NotAFatbinError
-from kernelscan.formats.module import Module, NameKernels, most_names, single_image
+from kernelscan.formats.module import Module, Naming, most_names, single_image
 from kernelscan.formats.modules import ModuleFinder
 from kernelscan.formats.window import Window
 
@@ -19,8 +19,8 @@ _PTX_STEP = limits.MIB
 _PTX_OVERLAP = 16 * limits.KIB
 
 
-def read_fatbins(window: Window, name_kernels: NameKernels | None) -> list[Module]:
-    finder = ModuleFinder(window, name_kernels)
+def read_fatbins(window: Window, naming: Naming) -> list[Module]:
+    finder = ModuleFinder(window, naming)
     position = 0
     while position < window.size:
         ahead = window.read(position, min(_PADDING_STEP, window.size - position))
@@ -34,7 +34,7 @@ def read_fatbins(window: Window, name_kernels: NameKernels | None) -> list[Modul
     return finder.modules
 
 
-def read_cubin(window: Window, name_kernels: NameKernels | None) -> list[Module]:
+def read_cubin(window: Window, naming: Naming) -> list[Module]:
     if window.size <= probe.WHOLE_IMAGE:
         window.hold(0, window.size)
     else:
@@ -44,13 +44,13 @@ def read_cubin(window: Window, name_kernels: NameKernels | None) -> list[Module]
     cubin = Cubin(window.read, window.size)
     cubin.check_complete()
     image = cubin.image()
-    contents = probe.from_cubin(cubin, most_names(image, name_kernels))
+    contents = probe.from_cubin(cubin, most_names(image, naming))
     return [single_image(0, window.size, image, contents)]
 
 
-def read_ptx(window: Window, name_kernels: NameKernels | None) -> list[Module]:
+def read_ptx(window: Window, naming: Naming) -> list[Module]:
     image = ptx.image(window.read(0, min(window.size, _PTX_STEP)))
-    most = most_names(image, name_kernels)
+    most = most_names(image, naming)
     names: dict[str, None] = {}
     unclosed = 0
     awaits_body = False

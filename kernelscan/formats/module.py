@@ -3,13 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from kernelscan.formats import probe
 from kernelscan.inventory.model import Image
 
 # Given a module's images: should all of its kernels be named?
 NameKernels = Callable[[tuple[Image, ...]], bool]
+
+
+class Traced(Protocol):
+    """The kernels of a workload, and the capabilities that it ran on."""
+
+    archs: frozenset[int]
+
+    def could_be(self, mangled: str) -> bool: ...
+
+
+class Naming(NamedTuple):
+    """Which kernel names a scan needs, beyond its sample."""
+
+    wanted: NameKernels | None = None
+    traced: Traced | None = None
+
+    def needs_all(self, images: tuple[Image, ...]) -> bool:
+        return bool(self.traced or (self.wanted and self.wanted(images)))
+
+
+SAMPLE_ONLY = Naming()
 
 
 class Module(NamedTuple):
@@ -21,8 +42,8 @@ class Module(NamedTuple):
     contents: probe.Contents
 
 
-def most_names(image: Image, name_kernels: NameKernels | None) -> int | None:
-    return None if name_kernels and name_kernels((image,)) else probe.NAMES_OF_SMALL_IMAGE
+def most_names(image: Image, naming: Naming) -> int | None:
+    return None if naming.needs_all((image,)) else probe.NAMES_OF_SMALL_IMAGE
 
 
 def single_image(offset: int, size: int, image: Image, contents: probe.Contents) -> Module:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
@@ -10,11 +11,11 @@ from kernelscan.formats import fatbin, probe, ptx
 from kernelscan.formats.embedded import EmbeddedFinder
 from kernelscan.formats.fatbin import Entry, NotAFatbinError
 from kernelscan.formats.host import Detector
-from kernelscan.formats.module import Module, NameKernels
+from kernelscan.formats.module import SAMPLE_ONLY, Module, Naming
 from kernelscan.formats.ptx_strings import LOOK_AHEAD
 from kernelscan.formats.window import Window, find
 from kernelscan.inventory.model import Image, Version
-from kernelscan.inventory.targets import PTX, SASS
+from kernelscan.inventory.targets import PTX, SASS, Target
 
 # Small enough to stay in the processor's cache between the searches.
 _SEARCH_STEP = 512 * limits.KIB
@@ -28,19 +29,22 @@ _LARGE_PROBES = 1024
 _TOOLKIT_SAMPLES = 5
 _SMALL_PTX = 2 * limits.KIB
 
+# The images whose kernels may be named, by the capability that would load each.
+_Nameable = dict[int | None, tuple[probe.Payload, Target]]
+
 
 class ModuleFinder:
     def __init__(
         self,
         window: Window,
-        name_kernels: NameKernels | None = None,
+        naming: Naming = SAMPLE_ONLY,
         detectors: Sequence[Detector] = (),
     ) -> None:
         self.modules: list[Module] = []
-        self.embedded = EmbeddedFinder(window, name_kernels)
+        self.embedded = EmbeddedFinder(window, naming)
         self._detectors = detectors
         self._window = window
-        self._name_kernels = name_kernels
+        self._naming = naming
         self._entries_seen = 0
         self._large_probes = 0
         self._toolkit_probes = 0
@@ -107,7 +111,7 @@ class ModuleFinder:
         stored: list[int] = []
         idle: list[int] = []
         found: probe.Contents | None = None
-        nameable: tuple[probe.Payload, bool] | None = None
+        nameable: _Nameable = {}
         toolkit: Version | None = None
         relocatable = False
         damage: ReadError | None = None
@@ -119,8 +123,8 @@ class ModuleFinder:
                 contents = self._look_into(entry, found is not None)
                 if image.ptx_isa and entry.payload:
                     image = ptx.as_written(image, contents.ptx_head or entry.payload.ptx_head())
-                if self._name_kernels and not nameable and entry.payload and contents.has_kernels:
-                    nameable = entry.payload.detached(), image.target.kind == PTX
+                if self._naming != SAMPLE_ONLY and entry.payload and contents.has_kernels:
+                    self._offer(entry.payload, image.target, nameable)
             except ReadError as error:
                 # Only a fatbin that proves real can be damaged.
                 damage = ReadError(f"damaged fatbin at {offset}: {image.target}: {error.cause}")
@@ -169,15 +173,31 @@ class ModuleFinder:
         self._toolkit_probes += want_toolkit
         return contents
 
+    def _offer(self, payload: probe.Payload, target: Target, chosen: _Nameable) -> None:
+        """Keep the SASS that each traced GPU took, or else the first image."""
+        archs = self._naming.traced.archs if self._naming.traced else ()
+        takers: list[int | None] = [
+            arch
+            for arch in archs
+            if target.kind == SASS
+            and arch // 10 * 10 <= target.arch <= arch
+            and (arch not in chosen or chosen[arch][1].order < target.order)
+        ]
+        if takers or not chosen:
+            chosen.pop(None, None)
+            chosen |= dict.fromkeys(takers or [None], (payload.detached(), target))
+
     def _names(
-        self,
-        sample: tuple[str, ...],
-        images: tuple[Image, ...],
-        nameable: tuple[probe.Payload, bool] | None,
+        self, sample: tuple[str, ...], images: tuple[Image, ...], nameable: _Nameable
     ) -> tuple[str, ...]:
-        if nameable and self._name_kernels and self._name_kernels(images):
-            payload, is_ptx = nameable
-            return probe.from_whole(payload.whole(), is_ptx, None).kernels
+        if nameable and self._naming.needs_all(images):
+            found = (
+                probe.from_whole(payload.whole(), target.kind == PTX, None).kernels
+                if self._naming.wanted or target.kind == PTX
+                else probe.functions(payload)
+                for payload, target in dict.fromkeys(nameable.values())
+            )
+            return tuple(dict.fromkeys(chain.from_iterable(found)))
         self._sampled_names += sum(map(len, sample))
         return sample if self._sampled_names < 4 * limits.MIB else ()
 

@@ -23,6 +23,8 @@ WHOLE_IMAGE = 16 * limits.MIB
 _PREFIX_PAYS_ABOVE = 256 * limits.KIB
 _PREFIX = 6 * limits.KIB
 _IDLE_PTX = limits.KIB
+_FIRST_NAMES = 64 * limits.KIB
+_SECTION_NAMES = b"\0.shstrtab\0"
 
 
 class Payload(NamedTuple):
@@ -46,7 +48,7 @@ class Payload(NamedTuple):
 
     def prefix(self, length: int = _PREFIX) -> bytes:
         if self.flags & FLAG_ZSTD:
-            data = self.read(self.offset, min(self.stored, compression.ZSTD_FIRST_BLOCK))
+            data = self.read(self.offset, min(self.stored, length + compression.ZSTD_FIRST_BLOCK))
             return compression.zstd(data, length)
         data = self.read(self.offset, min(self.stored, length + length // 8))
         return compression.lz4_prefix(data, length) if self.flags & FLAG_LZ4 else data[:length]
@@ -94,6 +96,22 @@ def probe(payload: Payload, is_ptx: bool, *, want_toolkit: bool = False) -> Cont
         if enough or not fits:
             return contents
     return from_whole(payload.whole(), is_ptx, NAMES_OF_SMALL_IMAGE)
+
+
+def functions(payload: Payload) -> tuple[str, ...]:
+    """A cubin's kernels, and perhaps other functions, without inflating the code.
+
+    Its section names come first and are a twentieth of it. The symbols' names repeat their start.
+    """
+    length = _FIRST_NAMES
+    while length < payload.inflated and not payload.flags & FLAG_LZ4:
+        prefix = payload.prefix(length)
+        if not prefix.startswith(_SECTION_NAMES, cubin.HEADER_BYTES):
+            break
+        if (end := prefix.find(_SECTION_NAMES, cubin.HEADER_BYTES + 1)) >= 0:
+            return tuple(cubin.names_in_prefix(prefix[:end]))
+        length *= 4
+    return from_whole(payload.whole(), False, None).kernels
 
 
 def from_whole(data: bytes, is_ptx: bool, most_names: int | None) -> Contents:

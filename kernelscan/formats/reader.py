@@ -11,7 +11,7 @@ from kernelscan.formats import loose, static_archive
 from kernelscan.formats.grouping import build_library
 from kernelscan.formats.host import Detector, Headers, Host, Links, SectionKind
 from kernelscan.formats.markers import Markers
-from kernelscan.formats.module import Module, NameKernels
+from kernelscan.formats.module import SAMPLE_ONLY, Module, Naming
 from kernelscan.formats.modules import ModuleFinder
 from kernelscan.formats.sections import Placement, place
 from kernelscan.formats.sniff import Format
@@ -59,20 +59,19 @@ class HostScan(NamedTuple):
 
 
 def read_file(
-    window: Window, file_format: Format, path: str, name_kernels: NameKernels | None = None
+    window: Window, file_format: Format, path: str, naming: Naming = SAMPLE_ONLY
 ) -> FileFacts:
-    all_names = name_kernels is not None
     if read_loose := _LOOSE_READERS.get(file_format):
-        modules = read_loose(window, name_kernels)
-        files = build_library(path, "loose", modules, Placement(), all_names) if modules else None
+        modules = read_loose(window, naming)
+        files = build_library(path, "loose", modules, Placement(), naming) if modules else None
         return FileFacts(path, files)
     is_packed = _PACKER in window.read(0, min(window.size, _PACKER_WITHIN))
-    finder, markers, host, placement, links = scan_host(window, file_format, name_kernels)
+    finder, markers, host, placement, links = scan_host(window, file_format, naming)
 
     def library(kind: LibraryKind, embedded: Sequence[Module] = ()) -> Library | None:
         if not finder.modules and not embedded:
             return None
-        return build_library(path, kind, finder.modules, placement, all_names, embedded)
+        return build_library(path, kind, finder.modules, placement, naming, embedded)
 
     has_amd_code = any(region.kind is SectionKind.AMD for region in host.regions)
     if host.is_link_input:
@@ -105,14 +104,14 @@ def holds_fatbins(window: Window) -> bool:
 def read_first_modules(window: Window, path: str, most: int) -> Library:
     finder = ModuleFinder(window)
     finder.search(0, window.size, most)
-    return build_library(path, "binary", finder.modules, Placement(), all_names=False)
+    return build_library(path, "binary", finder.modules, Placement(), SAMPLE_ONLY)
 
 
-def scan_host(window: Window, file_format: Format, name_kernels: NameKernels | None) -> HostScan:
+def scan_host(window: Window, file_format: Format, naming: Naming) -> HostScan:
     """The one pass over a binary."""
     headers = _open_headers(window, file_format)
     markers = Markers()
-    finder = ModuleFinder(window, name_kernels, (markers, *headers.detectors))
+    finder = ModuleFinder(window, naming, (markers, *headers.detectors))
     ranges: Iterable[tuple[int, int]] = [(0, window.size)]
     if file_format is Format.STATIC_ARCHIVE:
         ranges = static_archive.member_ranges(window)

@@ -15,7 +15,7 @@ from kernelscan.gate import required
 from kernelscan.gate.report import PackageReport, Run
 from kernelscan.gate.rulings import Ruling, rule_on, stall_limit, unused_ignores
 from kernelscan.gate.settings import Settings
-from kernelscan.inventory.model import Inventory, canonical_name
+from kernelscan.inventory.model import Inventory, canonical_name, without_workload
 from kernelscan.predict import package_findings
 from kernelscan.predict.judge import Judge, installable
 from kernelscan.predict.verdict import Finding, Rule, Verdict
@@ -46,7 +46,7 @@ def check(
         findings += driver_findings(judge.matrix(settings.parsed_driver), settings.parsed_driver)
     diff = None
     if baselines:
-        diff = _compare(package, baselines, settings, diff_on_gpus_only)
+        diff = _compare(without_workload(package), baselines, settings, diff_on_gpus_only)
         findings += diff.findings if diff else [_no_baseline()]
     if not (package.has_cuda_code or verdicts or baselines or settings.required):
         findings += (finding.without_effect() for finding in package_findings.no_cuda_code(package))
@@ -139,6 +139,8 @@ def finish_run(
     """Add the warnings that only a whole run can give."""
     settings = reports[0].settings if reports else Settings()
     rulings = rule_on(_inconsistent_wheels(reports), settings)
+    packages = [report.package for report in reports]
+    rulings += rule_on(package_findings.unmatched_kernels(packages, False), settings)
     ignores = [ignore for report in reports for ignore in report.settings.ignore]
     everything = [*rulings, *(ruling for report in reports for ruling in report.rulings)]
     rulings += rule_on([*unused_ignores(ignores, everything), *findings], settings)

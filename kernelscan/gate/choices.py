@@ -38,6 +38,10 @@ class Choices:
         return tuple((self._config.for_wheel(source) | self.given).get("baseline", ()))
 
     @property
+    def traces(self) -> tuple[str, ...]:
+        return tuple((self._config.values | self.given).get("workload", ()))
+
+    @property
     def has_baseline(self) -> bool:
         everything = self.given, self._config.values, *(v for _, v in self._config.overrides)
         return any(values.get("baseline") for values in everything)

@@ -17,10 +17,13 @@ from kernelscan.text_files import parse_toml, read_text
 
 Values = dict[str, Any]
 
+# These name things to read, and are no part of Settings.
+INPUT_KEYS = ("baseline", "workload")
+
 
 @dataclass(frozen=True)
 class Config:
-    """Values are keyed as the fields of Settings, plus `baseline`."""
+    """Values are keyed as the fields of Settings, plus `baseline` and `workload`."""
 
     values: Values = field(default_factory=dict)
     overrides: tuple[tuple[list[str], Values], ...] = ()
@@ -44,7 +47,7 @@ def _matches(source: str, patterns: Iterable[str]) -> bool:
 
 
 def to_settings(values: Mapping[str, Any]) -> Settings:
-    return Settings(**{key: value for key, value in values.items() if key != "baseline"})
+    return Settings(**{key: value for key, value in values.items() if key not in INPUT_KEYS})
 
 
 def _overlaid(values: Values, override: Values) -> Values:
@@ -114,6 +117,8 @@ def _parse(table: Values, folder: str) -> Config:
     overrides = []
     for override in _tables(table.get("overrides", []), "overrides"):
         parsed = _values(override, folder, also="wheel")
+        if "workload" in parsed:
+            raise UsageError("a workload holds for every wheel, and cannot be in an override")
         if "wheel" not in override:
             raise UsageError("an override needs a pattern, such as wheel = '*win_amd64*'")
         overrides.append((_texts(override["wheel"], "wheel"), parsed))
@@ -132,6 +137,8 @@ def _values(table: Values, folder: str, also: str) -> Values:
             values["gpus" if key == "gpu" else key.replace("-", "_")] = _READERS[key](value, key)
     if "baseline" in values:
         values["baseline"] = [_beside(folder, baseline) for baseline in values["baseline"]]
+    if "workload" in values:
+        values["workload"] = [os.path.join(folder, trace) for trace in values["workload"]]
     return values
 
 
@@ -208,5 +215,6 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "forbid-ptx": _flag,
     "strict": _flag,
     "baseline": _texts,
+    "workload": _texts,
     "ignore": _ignores,
 }

@@ -36,6 +36,7 @@ def check_installation(
         gated = bool(verdicts or settings.driver)
         reports.append(PackageReport(package, own, verdicts, tuple(rulings), settings, gated=gated))
     shared = rule_on(neighbour_findings(installation), settings)
+    shared += rule_on(package_findings.unmatched_kernels(installation.packages, True), settings)
     for index, verdict in enumerate(overall):
         counted = [ruling for report in reports for ruling in report.about(report.verdicts[index])]
         shared += stall_limit(counted, settings, verdict)

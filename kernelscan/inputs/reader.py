@@ -18,6 +18,7 @@ from kernelscan.wording import listed, without_secrets
 
 if TYPE_CHECKING:
     from kernelscan.remote.client import Client
+    from kernelscan.workloads.workload import Workload
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,7 @@ class Reader:
     files_read: list[str] = field(default_factory=list)
     # The reader whose client it shares.
     parent: Reader | None = None
+    workload: Workload | None = None
 
     @cached_property
     def client(self) -> Client:
@@ -71,9 +73,35 @@ class Reader:
                 scanned += self._read(request)
             except ReadError as error:
                 scanned.append(error)
-        return Found.of(scanned)
+        packages, errors = Found.of(scanned)
+        return Found(self._attributed([[package] for package in packages], errors), errors)
 
     def installation(self, request: requests.InstallationRequest) -> InstalledSet:
+        found = self._installation(request)
+        return found.with_packages(self._attributed([found.packages], found.errors))
+
+    def with_workload(self, traces: Sequence[str]) -> Reader:
+        if not traces:
+            return self
+        from kernelscan.workloads.traces import read_workload
+
+        workload = read_workload(traces)
+        options = replace(self.options, traced=workload)
+        return Reader(options, self.index, self.files_read, workload=workload)
+
+    def _attributed(
+        self, installations: Sequence[Sequence[Inventory]], errors: Sequence[ReadError]
+    ) -> list[Inventory]:
+        if self.workload is None:
+            return [package for packages in installations for package in packages]
+        from kernelscan.workloads.attribution import attribute, require_a_match
+
+        found = [p for packages in installations for p in attribute(self.workload, packages)]
+        if not errors:
+            require_a_match(self.workload, found)
+        return found
+
+    def _installation(self, request: requests.InstallationRequest) -> InstalledSet:
         if isinstance(request, requests.Environment):
             from kernelscan.environments.reader import read_requested
 
@@ -99,7 +127,7 @@ class Reader:
     def naming_all_kernels(self) -> Reader:
         """For a comparison. Remote wheels keep their sample, which the cache can serve."""
         options = replace(self.options, name_kernels=self.options.name_kernels or (lambda _: True))
-        return Reader(options, self.index, self.files_read, self)
+        return Reader(options, self.index, self.files_read, self, self.workload)
 
     def for_installation(self, origin: Origin) -> Reader:
         """One that chooses wheels for an installed environment's own Python and platform."""
@@ -107,7 +135,8 @@ class Reader:
             return self
         platform = self.index.platform or origin.platform
         python = self.index.python_version or origin.python_version
-        return Reader(self.options, replace(self.index, platform=platform, python_version=python))
+        index = replace(self.index, platform=platform, python_version=python)
+        return Reader(replace(self.options, traced=None), index)
 
     def _read(self, request: requests.PackageRequest) -> Iterable[Scanned]:
         match request:

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -104,6 +104,20 @@ class Library:
     relocatable: tuple[ModuleGroup, ...] = ()
     toolkit: Version | None = None
     embedded: tuple[ModuleGroup, ...] = ()
+    # With a workload, one group for each module: those that may hold its kernels, with those
+    # names only, and those that it loads.
+    candidates: tuple[ModuleGroup, ...] = ()
+    used: tuple[ModuleGroup, ...] = ()
+    # The workload ran kernels that this library makes at run time.
+    generates_used_code: bool = False
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self.used) or self.generates_used_code
+
+    @property
+    def workload_modules(self) -> int:
+        return len(self.used)
 
     @property
     def in_archive(self) -> bool:
@@ -187,6 +201,15 @@ class OutsideLink(NamedTuple):
     target: str
 
 
+class WorkloadUse(NamedTuple):
+    """A workload, as it was matched with a package or with its whole installation."""
+
+    kernels: int
+    unmatched: tuple[str, ...]
+    # The capabilities that it was recorded on, if the trace says.
+    archs: frozenset[int]
+
+
 @dataclass(frozen=True)
 class Inventory:
     """Everything that was read from one package."""
@@ -209,6 +232,7 @@ class Inventory:
     # Binaries that hand modules to the driver themselves, without the CUDA runtime.
     module_loaders: tuple[str, ...] = ()
     unread: tuple[Unread, ...] = ()
+    workload: WorkloadUse | None = None
     # An older reader saw less, so its report is compared only on what it could see.
     reader_version: int = READER_VERSION
     # Whoever has a wheel on disk may be its builder; one that came from elsewhere is a user's.
@@ -237,6 +261,10 @@ class Inventory:
         return is_caller and not (self.has_cuda_code or self.is_for_amd)
 
     @property
+    def is_unused(self) -> bool:
+        return self.workload is not None and not any(lib.is_used for lib in self.libraries)
+
+    @property
     def is_for_amd(self) -> bool:
         needed = (name for binary in self.binaries for name in binary.needed)
         return bool(self.amd_libraries) or any("amdhip64" in name for name in needed)
@@ -249,6 +277,21 @@ class Inventory:
     @property
     def toolkits(self) -> list[Version]:
         return sorted({lib.toolkit for lib in self.libraries if lib.toolkit and lib.judged_groups})
+
+
+def common_use(packages: Iterable[Inventory]) -> WorkloadUse | None:
+    """Their workload, with the kernels that none of them holds."""
+    if not (uses := {package.workload for package in packages if package.workload}):
+        return None
+    unmatched = set.intersection(*(set(use.unmatched) for use in uses))
+    return uses.pop()._replace(unmatched=tuple(sorted(unmatched)))
+
+
+def without_workload(package: Inventory) -> Inventory:
+    if package.workload is None:
+        return package
+    whole = (replace(lib, used=(), generates_used_code=False) for lib in package.libraries)
+    return replace(package, workload=None, libraries=tuple(whole))
 
 
 def dotted(version: Iterable[int]) -> str:

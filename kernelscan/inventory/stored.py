@@ -40,7 +40,11 @@ def dump(inventory: Inventory, most_names: int | None = None) -> Json:
         "version": inventory.version,
         "source": inventory.source,
         "tag": inventory.tag,
-        "libraries": [_dump_library(library, most_names) for library in inventory.libraries],
+        "libraries": [
+            _dump_library(library, most_names)
+            | ({"workload_modules": library.workload_modules} if inventory.workload else {})
+            for library in inventory.libraries
+        ],
         "compilers": [
             {"path": c.path, "tool": c.tool, "version": _dump_version(c.version), "bytes": c.size}
             for c in inventory.compilers

@@ -87,12 +87,13 @@ class InstallationJudge:
         counted = [
             index
             for index, verdict in enumerate(verdicts)
-            if verdict.outcome is not Outcome.NO_CUDA_CODE and self._counts(index)
+            if verdict.outcome is not Outcome.NO_CUDA_CODE and self._counts(index, verdict)
         ]
         something_runs = any(verdicts[index].outcome is not Outcome.FAILS for index in counted)
         effects: dict[int, Outcome] = {}
         for index in counted:
             is_vital = ownership.is_theirs(index) or index in ownership.frameworks
+            is_vital |= ownership.packages[index].workload is not None
             worst = Outcome.PARTIAL if something_runs and not is_vital else Outcome.FAILS
             effects[index] = min(verdicts[index].outcome, worst)
         return [
@@ -102,7 +103,14 @@ class InstallationJudge:
             for index, verdict in enumerate(verdicts)
         ]
 
-    def _counts(self, index: int) -> bool:
+    def _counts(self, index: int, verdict: Verdict) -> bool:
+        package = self.ownership.packages[index]
+        if package.workload:
+            # What is left of an unused package's verdict is that of its compilers.
+            is_called = (
+                verdict.outcome is not Outcome.NATIVE and index not in self.ownership.left_over
+            )
+            return is_called or not package.is_unused
         return self._strict or not (index in self.ownership.left_over or self._features(index))
 
     def _features(self, index: int) -> list[on_demand.Feature]:

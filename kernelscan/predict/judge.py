@@ -11,7 +11,7 @@ from kernelscan.devices import drivers, gpus, tables
 from kernelscan.devices.device import Device
 from kernelscan.inventory.model import Inventory
 from kernelscan.inventory.targets import SASS
-from kernelscan.predict import library_findings, package_findings, parts, stall, structure
+from kernelscan.predict import library_findings, package_findings, parts, stall, structure, workload
 from kernelscan.predict.compiler_findings import compiler_findings
 from kernelscan.predict.loading import decide
 from kernelscan.predict.rollup import Assessment, assess
@@ -98,7 +98,9 @@ class Judge:
         )
         return verdict(
             outcome=assessment.outcome,
-            summary=summarise(assessment, explained, cost, device),
+            summary="not used by the workload"
+            if inventory.is_unused and not assessment.tools
+            else summarise(assessment, explained, cost, device),
             modules=counts,
             findings=tuple(explained),
             stall_seconds=cost.seconds,
@@ -109,12 +111,12 @@ class Judge:
         )
 
     def _stall(self, result: LibraryResult) -> stall.Stall:
-        return stall.of_library(result.running, result.library, self._around.is_dependency)
+        return stall.of_library(result.running, result, self._around.is_dependency)
 
     def _counts(self, device: Device) -> ModuleCounts:
         counts: Counter[str] = Counter()
         for library in self._counted:
-            for group in library.judged_groups:
+            for group in library.used if self.inventory.workload else library.judged_groups:
                 counts[decide(group, library, device).outcome.value] += group.count
         return ModuleCounts(**counts)
 
@@ -151,7 +153,9 @@ class Judge:
             yield from library_findings.gap_findings(result, device, outcome, most_kernels)
             yield from library_findings.stall_findings(result, device, self._around.is_dependency)
             yield from usage_findings(result, self.inventory, device, is_newer, most_kernels)
-            yield from () if self._strict else chosen_build(result, self._around.cuda)
+            yield from workload.counted_in_full(result, device)
+            if result.judged and not self._strict:
+                yield from chosen_build(result, self._around.cuda)
         for tool in assessment.tools:
             yield from compiler_findings(tool, device, outcome)
 

@@ -13,7 +13,15 @@ _LONGEST_MANGLED = 1024
 
 
 def readable(mangled: str) -> str:
-    name = _demangled(mangled) or _leading_name(mangled) or mangled
+    return _clipped(_demangled(mangled) or _leading_name(mangled) or mangled)
+
+
+def shortened(traced: str) -> str:
+    """The same for a name from a trace, which is usually demangled already."""
+    return readable(traced) if traced.startswith("_Z") else _clipped(_shortened(traced[:8192]))
+
+
+def _clipped(name: str) -> str:
     return name if len(name) <= _LONGEST else name[: _LONGEST - 3] + "..."
 
 
@@ -22,15 +30,12 @@ def _demangled(mangled: str) -> str | None:
         return None
     if len(_BACK_REFERENCE.findall(mangled)) > _MOST_BACK_REFERENCES:
         return None
-    try:
-        from pycxxfilt import demangle
+    from pydemumble import demangle
 
-        full = demangle(mangled)
-    except (ImportError, ValueError):  # pycxxfilt needs Python 3.11.
-        return None
+    full = demangle(mangled) if mangled.isascii() else mangled
     # Any other return type is an enable_if, which hides where the name starts.
-    returns_more = full and full.startswith("std::")
-    return _shortened(full[:8192]) if full and not returns_more else None
+    is_plain = full and full != mangled and not full.startswith("std::")
+    return _shortened(full[:8192]) if is_plain else None
 
 
 def _shortened(full: str) -> str:

@@ -42,9 +42,23 @@ def gap_findings(
             error=error,
             outcome=outcome,
             modules=count(items),
-            kernels=sample_kernels(items, most_kernels),
-            brief=_range_of_gpus(items, device) if cause is Cause.NO_IMAGE else "",
+            kernels=sample_kernels(
+                items, None if result.is_traced and most_kernels else most_kernels
+            ),
+            brief=_brief(result, items, device) if cause is Cause.NO_IMAGE else "",
         )
+
+
+def _brief(result: LibraryResult, items: Sequence[Judged], device: Device) -> str:
+    if result.is_traced:
+        kernels = {name for item in items for name in item.group.kernels}
+        return f"has no code for this GPU for {len(kernels)} of the workload's kernels"
+    return _range_of_gpus(items, device)
+
+
+def share_of(items: Sequence[Judged], result: LibraryResult) -> str:
+    share = wording.share(count(items), result.modules)
+    return f"{share} that the workload loads" if result.is_traced else share
 
 
 def _range_of_gpus(items: Sequence[Judged], device: Device) -> str:
@@ -61,7 +75,7 @@ def _explain_gap(
 ) -> tuple[Rule, str, str | None, str, str]:
     """The rule, the message, the error, and the fixes for an installer and a maintainer."""
     gpu, driver = device.gpu, device.driver
-    which = wording.share(count(items), result.modules)
+    which = share_of(items, result)
     decision = max((item.decision for item in items), key=lambda d: d.needs or (0, 0))
     needs = drivers.requirement(decision.needs) if decision.needs else ""
     add_sass = advice.add_sass(gpu.arch)
@@ -170,13 +184,14 @@ def stall_findings(result: LibraryResult, device: Device, is_dependency: bool) -
         items = [item for item in result.running if item.decision.outcome is outcome]
         if not items:
             continue
-        cost = stall.of_library(items, result.library, is_dependency)
+        cost = stall.of_library(items, result, is_dependency)
         amount = wording.size(sum(item.decision.stall_bytes for item in items))
         sources = sorted({str(item.decision.image.target) for item in items if item.decision.image})
         verb = "compiles" if outcome is Outcome.JIT else "recompiles"
         kind = "PTX" if outcome is Outcome.JIT else "SASS"
         forced = f" ({device.jit.forced_by}=1 forces it)" if device.jit.forced_by else ""
-        seconds = f"{wording.duration_range(cost.seconds)} if all are used"
+        seconds = wording.duration_range(cost.seconds)
+        seconds += "" if result.is_traced else " if all are used"
         if cost.typical_seconds[1] < cost.seconds[1] >= 1:
             seconds = f"typically {wording.duration_range(cost.typical_seconds)}, {seconds}"
         yield Finding(
@@ -184,7 +199,7 @@ def stall_findings(result: LibraryResult, device: Device, is_dependency: bool) -
             severity="warning",
             library=result.library.path,
             message=f"the driver {verb} {amount} of {wording.listed(sources)} {kind} for {gpu} in "
-            f"{wording.share(count(items), result.modules)}{forced}: "
+            f"{share_of(items, result)}{forced}: "
             f"{seconds}, and {wording.size(cost.cache_bytes)} of cache.",
             installer_advice="expect no error but a pause, again in every container with an empty "
             "cache. Keep "

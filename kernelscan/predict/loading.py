@@ -96,13 +96,13 @@ def lacking_link_inputs(library: Library, device: Device) -> list[ModuleGroup]:
 
 
 def inputs_missing_from(linked: Image, library: Library) -> list[ModuleGroup]:
-    missing = [group for group in library.link_inputs if not _links_for(group, linked.target.arch)]
+    missing = [group for group in library.link_inputs if not runs_on(group, linked.target.arch)]
     # If no input explains its kernels, they came from objects that were not kept (TensorFlow).
     return missing if linked.empty or len(missing) < len(library.link_inputs) else []
 
 
-def _links_for(group: ModuleGroup, arch: int) -> bool:
-    """Whether a device link for this architecture finds something to take from an input."""
+def runs_on(group: ModuleGroup, arch: int) -> bool:
+    """Whether a device link, or a current driver, finds an image for this architecture."""
     arch = current_number(arch)
     return any(
         sass_runs(target, arch, drivers.CURRENT.cuda)

@@ -50,6 +50,11 @@ def units(package: Inventory, python: str | None = None) -> list[Unit]:
     limit = embedded.helper_limit(package)
     core = _core_names(package, limit) if len(found) > 1 or package.binaries[1:] else set()
     parts = [_part(builds, package, core, limit) for builds in found]
+    # A trace is better evidence than a name or a place.
+    parts = [
+        Part.FEATURE if part is not Part.CORE and any(b.is_used for b in builds) else part
+        for builds, part in zip(found, parts, strict=True)
+    ]
     tiers = _PRECEDENCE[:3] if package.compilers else _PRECEDENCE
     main = next((tier for tier in tiers if set(tier) & set(parts)), ())
     return [Unit(builds, part, part in main) for builds, part in zip(found, parts, strict=True)]

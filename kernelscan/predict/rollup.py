@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from kernelscan.devices.device import Device
 from kernelscan.inventory.model import Inventory, Library, Version
-from kernelscan.predict import embedded, stall, structure, usage
+from kernelscan.predict import embedded, stall, structure, usage, workload
 from kernelscan.predict.compilers import ToolChoice, choose_tools
 from kernelscan.predict.loading import Cause, Decision, decide, lacking_link_inputs
 from kernelscan.predict.parts import Part, Unit
@@ -38,6 +38,9 @@ def assess(
         limit = embedded.helper_limit(inventory)
         results = [_loaded_build(unit, device, around, limit) for unit in units]
         results = usage.within_package(results, bool(inventory.compilers))
+    if use := inventory.workload:
+        results = [workload.narrowed(result, use, device) for result in results]
+        tools = [tool for tool in tools if workload.is_called(tool, use)]
     return Assessment(_outcome(results, tools), tuple(results), tuple(tools))
 
 
@@ -75,7 +78,11 @@ def _loaded_build(
 def _outcome(results: Sequence[LibraryResult], tools: Sequence[ToolChoice]) -> Outcome:
     if not any(result.gaps for result in results) and not any(tool.blocks for tool in tools):
         return stall.longer_kind(item.decision for result in results for item in result.running)
-    if any(result.is_dead for result in results if result.unit.part is Part.CORE):
+    if any(
+        result.is_dead
+        for result in results
+        if result.unit.part is Part.CORE or result.library.is_used
+    ):
         return Outcome.FAILS
     if main := [result for result in results if result.unit.is_main and result.judged]:
         works = any(result.running and not result.is_dead for result in main)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kernelscan import wording
 from kernelscan.inventory.model import Library
 from kernelscan.predict.loading import Decision
-from kernelscan.predict.usage import Judged, count
+from kernelscan.predict.usage import Judged, LibraryResult, count
 from kernelscan.predict.verdict import Outcome, Verdict
 
 _MB = 1e6
@@ -25,6 +25,10 @@ _COSTS = {
     Outcome.JIT: _Cost(1.3, 8.0, 1.55),
     # Two published B300 measurements give 0.16 and 0.19 s per MB.
     Outcome.RECOMPILE: _Cost(0.12, 0.20, 2.1),
+}
+# Two published cold starts of whole jobs come to 0.11 and 0.12 s per MB.
+_COSTS_OF_A_JOB = _COSTS | {
+    Outcome.RECOMPILE: _COSTS[Outcome.RECOMPILE]._replace(low_seconds_per_mb=0.10)
 }
 
 
@@ -48,12 +52,12 @@ class Stall(NamedTuple):
     typical_seconds: tuple[float, float] = (0, 0)
 
 
-def estimate(decisions: Iterable[Decision]) -> Stall:
+def estimate(decisions: Iterable[Decision], costs: dict[Outcome, _Cost] = _COSTS) -> Stall:
     """The cost if every one of these modules is used."""
     low = high = cache = 0.0
     largest: tuple[float, float] = (0, 0)
     for decision in decisions:
-        if cost := _COSTS.get(decision.outcome):
+        if cost := costs.get(decision.outcome):
             low += cost.low_seconds_per_mb * decision.stall_bytes / _MB
             high += cost.high_seconds_per_mb * decision.stall_bytes / _MB
             cache += cost.cache_per_byte * decision.stall_bytes
@@ -64,12 +68,16 @@ def estimate(decisions: Iterable[Decision]) -> Stall:
     return Stall(seconds, _rounded(largest), round(cache), seconds)
 
 
-def of_library(items: Sequence[Judged], library: Library, is_dependency: bool) -> Stall:
+def is_eager(library: Library) -> bool:
+    return library.kind == "binary" and (library.toolkit or (99, 0)) < _LAZY_LOADING_FROM
+
+
+def of_library(items: Sequence[Judged], result: LibraryResult, is_dependency: bool) -> Stall:
     """As `estimate`, with the part that a job typically meets."""
     stalling = [item for item in items if item.decision.outcome in _COSTS]
-    whole = estimate(item.decision for item in stalling)
-    is_eager = library.kind == "binary" and (library.toolkit or (99, 0)) < _LAZY_LOADING_FROM
-    if not stalling or is_eager:
+    costs = _COSTS_OF_A_JOB if result.is_traced else _COSTS
+    whole = estimate((item.decision for item in stalling), costs)
+    if not stalling or result.is_traced or is_eager(result.library):
         return whole
     low, high = (
         min(job.share_of_bytes * everything, job.modules * largest)

@@ -47,7 +47,7 @@ def units(inventory: Inventory, python: str | None = None) -> list[Alternatives]
         if library.kind == "loose":
             loose[library.toolkit[0] if library.toolkit else 0].append(library)
         else:
-            binaries[_variant_key(library.path)].append(library)
+            binaries[variant_key(library.path)].append(library)
     # PTX files name no toolkit. They belong with the cubins beside them.
     if 0 in loose and len(loose) > 1:
         unversioned = loose.pop(0)
@@ -87,7 +87,7 @@ def judged_libraries(inventory: Inventory) -> list[Library]:
     return [library for unit in units(inventory) for library in unit]
 
 
-def _variant_key(path: str) -> str:
+def variant_key(path: str) -> str:
     untagged = _OPTIONAL_TAG.sub("", path.lower())
     return _VARIANT_TAG.sub(lambda match: f"<{''.join(match.groups(''))}>", untagged)
 
@@ -115,6 +115,7 @@ def as_set(files: Sequence[Library]) -> Library:
         kind="loose",
         groups=tuple(map(_merged, alike.values())),
         toolkit=max((library.toolkit for library in files if library.toolkit), default=None),
+        used=tuple(module for library in files for module in library.used),
     )
 
 
@@ -142,6 +143,7 @@ def shape(unit: Alternatives) -> Hashable:
             library.kind,
             library.toolkit,
             is_vendored(library),
+            library.used,
             tuple(replace(group, sizes=(), kernels=()) for group in library.judged_groups),
             tuple((group.images, group.has_kernels) for group in library.relocatable),
         )

@@ -46,6 +46,9 @@ class LibraryResult:
     library: Library
     unit: Unit
     judged: tuple[Judged, ...]
+    # With a workload: `judged` is just what it loads; or it uses the library, in unknown parts.
+    is_traced: bool = False
+    counts_in_full: bool = False
 
     @property
     def running(self) -> list[Judged]:
@@ -58,6 +61,8 @@ class LibraryResult:
     @property
     def is_dead(self) -> bool:
         """A few stray modules do not make a library work."""
+        if self.is_traced:
+            return bool(self.gaps)
         # One linked module stands for all of its inputs.
         dropped = count([item for item in self.gaps if item.decision.cause is Cause.LINK_GAP])
         inputs = sum(group.count for group in self.library.link_inputs) if dropped else 0

@@ -9,7 +9,7 @@ from kernelscan import wording
 from kernelscan.devices.device import Device
 from kernelscan.inventory.model import Inventory, Version, dotted
 from kernelscan.predict import advice, on_demand, package_findings, stall
-from kernelscan.predict.library_findings import file_name, sample_kernels
+from kernelscan.predict.library_findings import file_name, sample_kernels, share_of
 from kernelscan.predict.structure import builds_for
 from kernelscan.predict.usage import Excuse, Judged, LibraryResult, count
 from kernelscan.predict.verdict import Finding, Outcome, Rule
@@ -35,7 +35,7 @@ def usage_findings(
     for excuse, opening in _OPENINGS.items():
         if not (items := result.excused(excuse)):
             continue
-        which = wording.share(count(items), result.modules)
+        which = share_of(items, result)
         note = Finding(
             rule=Rule.LINK_TIME_CODE if excuse is Excuse.LINK_INPUT else Rule.SPECIALIZED_CODE,
             severity="note",
@@ -44,8 +44,14 @@ def usage_findings(
             modules=count(items),
             inferred=True,
         )
-        is_doubtful = newer_than_package and excuse in (Excuse.PER_GPU, Excuse.OPTIONAL)
-        yield _doubted(note, items, device, most_kernels) if is_doubtful else note
+        is_a_guess = excuse in (Excuse.PER_GPU, Excuse.OPTIONAL)
+        if is_a_guess and result.is_traced:
+            yield _doubted(note, items, device, most_kernels, "the workload launched these kernels")
+        elif is_a_guess and newer_than_package:
+            reason = "this GPU is of a later generation than all SASS in the package"
+            yield _doubted(note, items, device, most_kernels, reason)
+        else:
+            yield note
     feature = on_demand.feature_of(result.library, package)
     if feature and (items := result.excused(Excuse.ON_DEMAND)):
         runs = all(item.decision.outcome.runs for item in items)
@@ -54,15 +60,13 @@ def usage_findings(
 
 
 def _doubted(
-    note: Finding, items: Sequence[Judged], device: Device, most_kernels: int | None
+    note: Finding, items: Sequence[Judged], device: Device, most_kernels: int | None, reason: str
 ) -> Finding:
     arch = device.gpu.arch
     return replace(
         note,
         severity="warning",
-        message=f"{note.message} But this GPU is of a later generation than all SASS in the "
-        "package, so that "
-        "choice may be wrong.",
+        message=f"{note.message} But {reason}, so that choice may be wrong.",
         installer_advice=f"test on this GPU; if it fails, {advice.other_build(arch)}",
         maintainer_advice=advice.add_sass(arch),
         error=advice.NO_KERNEL_IMAGE,

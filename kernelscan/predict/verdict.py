@@ -102,6 +102,8 @@ class Rule(_Named):
     OUTSIDE_LINK = "outside-link"
     NOT_DEVICE_LINKED = "not-device-linked"
     UNREAD_FILE = "unread-file"
+    PICKS_PER_GPU = "picks-per-gpu"
+    UNMATCHED_KERNELS = "unmatched-kernels"
 
 
 @dataclass(frozen=True)

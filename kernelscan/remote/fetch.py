@@ -18,6 +18,7 @@ from kernelscan.containers.work import ScanOptions
 from kernelscan.containers.zip_archive import ZipArchive
 from kernelscan.errors import ReadError, reading
 from kernelscan.formats import sniff
+from kernelscan.formats.module import SAMPLE_ONLY
 from kernelscan.formats.reader import read_first_modules
 from kernelscan.formats.window import Chunks
 from kernelscan.inventory.model import Inventory, Library
@@ -35,7 +36,7 @@ class Fetcher:
         self._http = http
         self._options = options
         # A cached inventory has only a sample of the kernel names.
-        self._use_cache = use_cache and options.name_kernels is None
+        self._use_cache = use_cache and options.naming == SAMPLE_ONLY
         self._already_read: dict[Artifact, list[Scanned]] = {}
 
     def read(self, artifact: Artifact) -> list[Scanned]:

@@ -11,6 +11,7 @@ from kernelscan.predict import advice, stall
 from kernelscan.predict.ownership import Ownership
 from kernelscan.predict.verdict import Finding, InstallationVerdict, Outcome, Rule
 from kernelscan.render.document import Answer, Block, Detail, Fields
+from kernelscan.render.tables import workload_line
 
 Row = tuple[str, str]
 
@@ -25,6 +26,7 @@ class InstallationAnswer:
         self._packages = run.ownership.packages
         self._verdict = verdict
         self._room = _MOST_ITEMS if detail.room is None else min(detail.room, _MOST_ITEMS)
+        self._is_traced = any(package.workload for package in self._packages)
         self._is_suggesting = run.suggestion is not None
         mine = {id(verdict), *(id(share.verdict) for share in verdict.shares)}
         uncounted = {id(share.verdict) for share in verdict.shares if share.effect is None}
@@ -50,7 +52,13 @@ class InstallationAnswer:
         is_ignored = any(r.ignored_by and r.finding is self._cause for r in self._rulings)
         sentence = self._sentence() + (" (ignored)" if is_ignored else "")
         yield Answer(self._verdict.outcome, [_clipped(sentence), *error])
-        rows = [*self._why(), *self._other_packages(), *self._remarks(), *self._next()]
+        rows = [
+            *self._why(),
+            *self._workload(),
+            *self._other_packages(),
+            *self._remarks(),
+            *self._next(),
+        ]
         yield Fields([(label, _clipped(text)) for label, text in rows if text])
 
     def _sentence(self) -> str:
@@ -58,7 +66,8 @@ class InstallationAnswer:
         if verdict.outcome is Outcome.NO_CUDA_CODE:
             return "no package holds CUDA code that could be judged"
         if self._culprit is None:
-            return "everything that counts has code for this GPU"
+            subject = "the workload loads" if self._is_traced else "counts"
+            return f"everything that {subject} has code for this GPU"
         share = verdict.shares[self._culprit]
         if verdict.outcome.runs:
             work = "compiles PTX" if verdict.outcome is Outcome.JIT else "recompiles code"
@@ -81,11 +90,25 @@ class InstallationAnswer:
             yield "Stall", f"{stall.in_words(stall.total([verdict]))}; up to {cache} of cache"
             shares = (verdict.shares[index].verdict for index in verdict.culprits)
             times = (
-                f"{v.package} {wording.duration_range(v.typical_stall_seconds)}" for v in shares
+                f"{v.package} {wording.duration_range(v.typical_stall_seconds)}"
+                + (f" ({wording.size(v.cache_bytes)})" if self._is_traced else "")
+                for v in shares
             )
             yield "Of which", wording.listed(times, max(self._room, 1))
         if cause:
             yield "Why", _described(cause)
+        # Of a library that is judged whole, a finding names samples and not the workload's own.
+        if cause and self._is_traced and cause.library not in self._judged_whole:
+            yield "Kernels", wording.listed(cause.kernels, 2 * self._room + 1)
+
+    @property
+    def _judged_whole(self) -> list[str | None]:
+        return [r.finding.library for r in self._rulings if r.finding.rule is Rule.PICKS_PER_GPU]
+
+    def _workload(self) -> Iterator[Row]:
+        yield "Workload", workload_line(self._packages)
+        if names := [str(path).rpartition("/")[2] for path in self._judged_whole]:
+            yield "Judged whole", f"{wording.listed(names)} (other kernels on another GPU)"
 
     def _other_packages(self) -> Iterator[Row]:
         verdict, most = self._verdict, 2 * self._room + 1
@@ -119,7 +142,7 @@ class InstallationAnswer:
             for i, p in enumerate(self._packages)
             if p.generates_code and i not in helpers and not verdict.shares[i].effect
         ]
-        if generating:
+        if generating and not self._is_traced:
             yield "Not judged", f"{self._names(generating, most)} (no precompiled kernels)"
 
     def _remarks(self) -> Iterator[Row]:
@@ -167,7 +190,12 @@ class InstallationAnswer:
         return wording.listed((self._packages[index].name for index in indexes), most)
 
 
-_NOTES_WORTH_A_LINE: Sequence[Rule] = (Rule.LEFT_OVER, Rule.ASSUMED_DRIVER, Rule.UNKNOWN_GPU)
+_NOTES_WORTH_A_LINE: Sequence[Rule] = (
+    Rule.UNMATCHED_KERNELS,
+    Rule.LEFT_OVER,
+    Rule.ASSUMED_DRIVER,
+    Rule.UNKNOWN_GPU,
+)
 
 
 def _described(finding: Finding) -> str:

@@ -9,8 +9,9 @@ from kernelscan.devices.gpus import Gpu
 from kernelscan.gate.report import PackageReport, Run, Search, Suggestion
 from kernelscan.gate.rulings import Ruling
 from kernelscan.inventory import stored
-from kernelscan.inventory.model import NAMES_PER_GROUP
+from kernelscan.inventory.model import NAMES_PER_GROUP, common_use
 from kernelscan.inventory.stored import Json
+from kernelscan.inventory.targets import capability
 from kernelscan.predict.verdict import InstallationVerdict, Verdict
 from kernelscan.render.document import Detail
 from kernelscan.version import SCHEMA_VERSION, __version__
@@ -34,6 +35,13 @@ def render(run: Run, detail: Detail) -> str:
     if run.installation:
         document["overall"] = [_overall(overall) for overall in run.overall]
         document["matrix"] = [_matrix_row(row) | {"at_fault": row.at_fault} for row in run.matrix()]
+    if use := common_use(report.package for report in run.reports):
+        document["workload"] = {
+            "kernels": use.kernels,
+            "unmatched": len(use.unmatched),
+            "unmatched_kernels": use.unmatched,
+            "recorded_on": list(map(capability, sorted(use.archs))),
+        }
     if run.suggestion is not None:
         document["suggestion"] = _suggestion(run.suggestion) if run.suggestion else None
         document["suggestion_message"] = run.suggestion.message

@@ -72,6 +72,8 @@ def _package(report: PackageReport, detail: Detail) -> Iterator[Block]:
     elif package.has_cuda_code:
         yield tables.matrix_table(results, report.verdicts)
         yield from _assumptions(results, report.verdicts)
+    if package.workload:
+        yield Paragraph([f"Workload: {tables.workload_line([package])}."])
     if report.diff:
         old = report.diff.old
         same = "" if report.diff.gpus else ": no GPU has another outcome"
@@ -112,7 +114,8 @@ def _verdict(
     yield Heading(f"{of}{' on' if of else 'On'} {verdict.gpu}: {verdict.outcome}", is_section=True)
     if verdict.outcome is not Outcome.NO_CUDA_CODE:
         counts = [f"{count:,} {name}" for name, count in verdict.modules._asdict().items() if count]
-        facts = [f"Modules with kernels: {', '.join(counts) or 'none'}."]
+        which = "that the workload loads" if report.package.workload else "with kernels"
+        facts = [f"Modules {which}: {', '.join(counts) or 'none'}."]
         if verdict.stall_seconds[1]:
             whole, typical = verdict.stall_seconds, verdict.typical_stall_seconds
             usual = f"typically {wording.duration_range(typical)}; " if typical != whole else ""
@@ -172,6 +175,8 @@ def _installation(run: Run, detail: Detail) -> Iterator[Block]:
             tables.verdict_table(results, rulings) if overall else tables.matrix_table(results, ())
         )
         yield from _assumptions(results)
+        if not overall and (line := tables.workload_line([r.package for r in run.reports])):
+            yield Paragraph([f"Workload: {line}."])
         for verdict in overall:
             yield Heading(f"On {verdict.gpu}", is_section=True)
             yield from InstallationAnswer(run, verdict, detail).blocks()

@@ -235,3 +235,19 @@ def search_result(run: Run) -> str:
     more = f"; {search.untried} older ones were not tried (--limit)" if search.untried else ""
     tried = wording.counted(len(search.attempts), "release")
     return f"No release of {search.requirement} works among the {tried} tried{more}."
+
+
+def workload_line(packages: Sequence[Inventory]) -> str:
+    """What a workload loads of packages that were matched with it together."""
+    use = next((package.workload for package in packages if package.workload), None)
+    if use is None:
+        return ""
+    used = [library for package in packages for library in package.libraries if library.used]
+    modules = wording.counted(sum(library.workload_modules for library in used), "module")
+    names = wording.listed((posixpath.basename(library.path) for library in used), 2)
+    recorded = wording.listed(map(capability, sorted(use.archs)))
+    return (
+        f"{use.kernels - len(use.unmatched)} of its {wording.counted(use.kernels, 'kernel')} found"
+        + (f", in {modules} of {names}" if used else "")
+        + (f"; recorded on {recorded}" if recorded else "")
+    )

@@ -1,0 +1,1 @@
+"""Traces of a job, and the modules that their kernels are in."""

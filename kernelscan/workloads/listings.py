@@ -1,0 +1,36 @@
+"""Kernel names as text: one on each line, or in a column of Nsight Systems' CSV."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from kernelscan.errors import ReadError
+
+_COLUMNS = ("Kernel Name", "Name", "Operation", "Demangled Name")
+_HEADER = re.compile(rf'(^|,)"?({"|".join(_COLUMNS)})"?\s*(,|$)')
+# `nsys stats` prints its progress first.
+_PREAMBLE_LINES = 40
+
+
+def read_listing(text: Iterable[str]) -> Iterator[str]:
+    lines = iter(text)
+    first = list(islice(lines, _PREAMBLE_LINES))
+    if any("\0" in line for line in first):
+        raise ReadError("not a trace, nor a list of kernels; export an .nsys-rep as SQLite or CSV")
+    header = next((i for i, line in enumerate(first) if _HEADER.search(line)), None)
+    if header is None:
+        names = map(str.strip, chain(first, lines))
+        yield from (name for name in names if name and not name.startswith("#"))
+        return
+    try:
+        for row in csv.DictReader(chain(first[header:], lines)):
+            name = next(filter(None, map(row.get, _COLUMNS)), "")
+            is_kernel = row.get("Category", "CUDA_KERNEL") == "CUDA_KERNEL"
+            # A trace lists transfers too, as [CUDA memcpy Host-to-Device].
+            if name and is_kernel and not name.startswith("["):
+                yield name
+    except csv.Error as error:
+        raise ReadError(f"not valid CSV: {error}") from None
