@@ -97,3 +97,19 @@ def test_what_users_saw(cli, row, monkeypatch):
         low, high = first["typical_stall_seconds"]
         assert low < 31
         assert 21 < high < 120
+
+
+WORKLOADS = corpus.DATA / "workloads"
+
+
+@pytest.mark.parametrize(
+    ("name", "job"), json.loads((WORKLOADS / "loaded.json").read_text()).items()
+)
+def test_a_trace_gives_the_modules_that_the_driver_loaded(name, job):
+    package = kernelscan.scan(corpus.wheel("torch-2.11.0"), workload=WORKLOADS / f"{name}.json.gz")
+    loaded = {path: n["modules"] for path, n in job["loaded"].items() if path.startswith("torch/")}
+    assert {lib.path: lib.workload_modules for lib in package.libraries if lib.used} == loaded
+    assert package.check("T4").outcome == ("fails" if name == "linalg_magma" else "native")
+    if published := {"gpt2_generate": 27.8, "resnet_train": 7.9}.get(name):
+        low, high = package.check("B300").stall_seconds
+        assert low < published < high

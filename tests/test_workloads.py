@@ -208,6 +208,7 @@ NSIGHT = "void at::add<(int)4, float>(T2 *)"
 CSV = (
     f'Processing [r.sqlite]...\r\nTime (%),Instances,Name\r\n9.5,2,"{NSIGHT}"\r\n1,1,[CUDA memset]'
 )
+CSV += "\r\n\r\nTime (%),Num Calls,Name\r\n100,1,cudaMalloc\r\n"
 JAX = {"ph": "X", "name": TRACED[ADD], "args": {"kernel_details": "regs:16"}}
 
 
@@ -312,3 +313,17 @@ def test_a_hostile_name_costs_only_itself():
     steps = "".join(f"S_IS{c}_S{c}_E" for c in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")
     doubling, deep = f"_Z1f1aIiE{steps}", "_Z1f" + "P" * 3_000_000 + "i"
     assert demangling.demangle_all([doubling, deep, SOLVE]) == {SOLVE: TRACED[SOLVE]}
+
+
+def test_a_package_that_is_not_used_is_not_blamed(environment):
+    verdict = kernelscan.scan_environment("venv", workload=trace("compress")).check("T4")
+    assert verdict.at_fault == ("sparse 1.0",)
+
+
+@pytest.mark.parametrize(
+    ("name", "severity"),
+    [("void at::gone<int>()", "warning"), ("void cutlass::Kernel2<cutlass_80_simt>(P)", "note")],
+)
+def test_a_trace_from_other_versions_is_noticed(environment, report, name, severity):
+    (finding,) = report("env", "venv", "--gpu=H100", "--workload", trace(ADD, name))["findings"]
+    assert (finding["rule"], finding["severity"]) == ("unmatched-kernels", severity)

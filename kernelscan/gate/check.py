@@ -16,7 +16,7 @@ from kernelscan.gate.report import PackageReport, Run
 from kernelscan.gate.rulings import Ruling, rule_on, stall_limit, unused_ignores
 from kernelscan.gate.settings import Settings
 from kernelscan.inventory.model import Inventory, canonical_name, without_workload
-from kernelscan.predict import package_findings
+from kernelscan.predict import package_findings, workload
 from kernelscan.predict.judge import Judge, installable
 from kernelscan.predict.verdict import Finding, Rule, Verdict
 
@@ -140,7 +140,7 @@ def finish_run(
     settings = reports[0].settings if reports else Settings()
     rulings = rule_on(_inconsistent_wheels(reports), settings)
     packages = [report.package for report in reports]
-    rulings += rule_on(package_findings.unmatched_kernels(packages, False), settings)
+    rulings += rule_on(workload.unmatched_kernels(packages, False), settings)
     ignores = [ignore for report in reports for ignore in report.settings.ignore]
     everything = [*rulings, *(ruling for report in reports for ruling in report.rulings)]
     rulings += rule_on([*unused_ignores(ignores, everything), *findings], settings)

@@ -12,7 +12,7 @@ from kernelscan.gate.rulings import rule_on, stall_limit, unused_ignores
 from kernelscan.gate.settings import Settings
 from kernelscan.inventory.installation import InstalledSet
 from kernelscan.inventory.model import Inventory
-from kernelscan.predict import package_findings
+from kernelscan.predict import package_findings, workload
 from kernelscan.predict.installation import InstallationJudge
 from kernelscan.predict.neighbours import neighbour_findings
 from kernelscan.predict.verdict import Finding, InstallationVerdict, Outcome, Share
@@ -36,7 +36,7 @@ def check_installation(
         gated = bool(verdicts or settings.driver)
         reports.append(PackageReport(package, own, verdicts, tuple(rulings), settings, gated=gated))
     shared = rule_on(neighbour_findings(installation), settings)
-    shared += rule_on(package_findings.unmatched_kernels(installation.packages, True), settings)
+    shared += rule_on(workload.unmatched_kernels(installation.packages, True), settings)
     for index, verdict in enumerate(overall):
         counted = [ruling for report in reports for ruling in report.about(report.verdicts[index])]
         shared += stall_limit(counted, settings, verdict)

@@ -97,11 +97,15 @@ class InstallationJudge:
             worst = Outcome.PARTIAL if something_runs and not is_vital else Outcome.FAILS
             effects[index] = min(verdicts[index].outcome, worst)
         return [
-            Share(
-                verdict, effects.get(index), ownership.owner(index) if index in effects else index
-            )
+            Share(verdict, effects.get(index), self._owner(index) if index in effects else index)
             for index, verdict in enumerate(verdicts)
         ]
+
+    def _owner(self, index: int) -> int:
+        """A package that the workload does not use is not blamed for what it pins."""
+        owner = self.ownership.owner(index)
+        is_bystander = self.ownership.packages[owner].is_unused
+        return index if is_bystander and self.ownership.packages[owner].has_cuda_code else owner
 
     def _counts(self, index: int, verdict: Verdict) -> bool:
         package = self.ownership.packages[index]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from kernelscan import wording
 from kernelscan.devices import tables
@@ -12,15 +12,13 @@ from kernelscan.devices.device import (
     LARGEST_CACHE_BYTES,
     Device,
 )
-from kernelscan.inventory.model import Inventory, common_use
-from kernelscan.predict import advice, kernel_names
+from kernelscan.inventory.model import Inventory
+from kernelscan.predict import advice
 from kernelscan.predict.on_demand import Feature
 from kernelscan.predict.stall import Stall
 from kernelscan.predict.surroundings import Surroundings
 from kernelscan.predict.usage import Excuse
 from kernelscan.predict.verdict import Finding, Outcome, Rule
-
-_NAMES_SHOWN = 6
 
 
 def unsupported_gpu(device: Device) -> Finding | None:
@@ -166,25 +164,6 @@ def unread_files(inventory: Inventory, strict: bool) -> Iterator[Finding]:
                 maintainer_advice="ship it in a format that can be checked, or ignore this rule "
                 "with a reason.",
             )
-
-
-def unmatched_kernels(packages: Sequence[Inventory], is_installation: bool) -> Iterator[Finding]:
-    use = common_use(packages)
-    if not use or not (missing := use.unmatched):
-        return
-    # Run-time compilers name their kernels with one word.
-    precompiled = [name for name in missing if "<" in name or name.startswith("_Z")]
-    elsewhere = "from another build" if is_installation else "in other packages"
-    is_suspect = is_installation and 10 * len(precompiled) > use.kernels
-    yield Finding(
-        rule=Rule.UNMATCHED_KERNELS,
-        severity="warning" if is_suspect else "note",
-        message=f"{len(missing)} of the workload's {wording.counted(use.kernels, 'kernel')} "
-        "matched nothing: compiled at run time, and so up to a bundled compiler"
-        + (f"; or {elsewhere}." if precompiled else "."),
-        installer_advice="record the trace with these very packages." if is_suspect else "",
-        kernels=tuple(map(kernel_names.shortened, (precompiled or missing)[:_NAMES_SHOWN])),
-    )
 
 
 def cache_overflow(cost: Stall, device: Device) -> Iterator[Finding]:

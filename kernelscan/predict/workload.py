@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kernelscan import wording
 from kernelscan.devices.device import Device
-from kernelscan.inventory.model import Library, ModuleGroup, WorkloadUse
-from kernelscan.predict import embedded, stall, structure
+from kernelscan.inventory.model import Inventory, Library, ModuleGroup, WorkloadUse, common_use
+from kernelscan.predict import embedded, kernel_names, stall, structure
 from kernelscan.predict.compilers import ToolChoice
 from kernelscan.predict.kernel_families import names_an_architecture
 from kernelscan.predict.loading import Cause, decide
@@ -22,6 +22,12 @@ _KINDS_OF_A_PLAN = 3
 # PyTorch builds nine modules in ten alike, and calls the same kernels on every GPU.
 _BUILT_ALIKE = 0.85
 _NOT_FROM_PTXAS = re.compile(r"nvjet_|cudnn|cutlass|sm\d+_|_Z|.*\W")
+# Kernels that are in no fatbin, by the library that makes or unpacks them at run time.
+_MAKERS = {
+    "cublaslt": re.compile(r"nvjet_|void cutlass::Kernel2?<cutlass_\d\d_"),
+    "cudnn_engines_runtime_compiled": re.compile(r"cudnn_generated_"),
+}
+_NAMES_SHOWN = 6
 _CHOSEN_PER_GPU = (Excuse.PER_GPU, Excuse.OPTIONAL)
 
 
@@ -76,6 +82,29 @@ def counted_in_full(result: LibraryResult, device: Device) -> Iterator[Finding]:
             f"{wording.counted(result.modules, 'module')} are judged.",
             inferred=True,
         )
+
+
+def unmatched_kernels(packages: Sequence[Inventory], is_installation: bool) -> Iterator[Finding]:
+    use = common_use(packages)
+    if not use or not (missing := use.unmatched):
+        return
+    # Run-time compilers name their kernels with one word.
+    precompiled = [n for n in missing if ("<" in n or n.startswith("_Z")) and not maker_of(n)]
+    elsewhere = "from another build" if is_installation else "in other packages"
+    is_suspect = is_installation and 10 * len(precompiled) > use.kernels
+    yield Finding(
+        rule=Rule.UNMATCHED_KERNELS,
+        severity="warning" if is_suspect else "note",
+        message=f"{len(missing)} of the workload's {wording.counted(use.kernels, 'kernel')} "
+        "matched nothing: compiled at run time, and so up to a bundled compiler"
+        + (f"; or {elsewhere}." if precompiled else "."),
+        installer_advice="record the trace with these very packages." if is_suspect else "",
+        kernels=tuple(map(kernel_names.shortened, (precompiled or missing)[:_NAMES_SHOWN])),
+    )
+
+
+def maker_of(kernel: str) -> str | None:
+    return next((stem for stem, pattern in _MAKERS.items() if pattern.match(kernel)), None)
 
 
 def _kinds(library: Library) -> Counter[frozenset[int]]:

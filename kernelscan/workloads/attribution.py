@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -12,13 +11,8 @@ from kernelscan.errors import ReadError
 from kernelscan.inventory.model import Inventory, ModuleGroup, WorkloadUse
 from kernelscan.predict import on_demand, structure
 from kernelscan.predict.loading import runs_on
+from kernelscan.predict.workload import maker_of
 from kernelscan.workloads.workload import HOW_TO_RECORD, Workload
-
-# Kernels that a library makes at run time, by the name of that library.
-_GENERATED = {
-    "cublaslt": re.compile(r"nvjet_"),
-    "cudnn_engines_runtime_compiled": re.compile(r"cudnn_generated_"),
-}
 
 
 class _Place(NamedTuple):
@@ -53,7 +47,7 @@ def attribute(workload: Workload, packages: Sequence[Inventory]) -> list[Invento
         used[place.library].append(replace(modules[place], kernels=kernels))
     unmatched = tuple(sorted(workload.names - matches.keys()))
     use = WorkloadUse(len(workload.names), unmatched, workload.archs)
-    makers = {stem for stem, pattern in _GENERATED.items() if any(map(pattern.match, unmatched))}
+    makers = set(map(maker_of, unmatched))
     return [
         replace(
             package,

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from kernelscan.errors import ReadError
 
 _COLUMNS = ("Kernel Name", "Name", "Operation", "Demangled Name")
+_NOT_OF_KERNELS = frozenset(["Num Calls"])
 _HEADER = re.compile(rf'(^|,)"?({"|".join(_COLUMNS)})"?\s*(,|$)')
 # `nsys stats` prints its progress first.
 _PREAMBLE_LINES = 40
@@ -26,11 +27,21 @@ def read_listing(text: Iterable[str]) -> Iterator[str]:
         yield from (name for name in names if name and not name.startswith("#"))
         return
     try:
-        for row in csv.DictReader(chain(first[header:], lines)):
-            name = next(filter(None, map(row.get, _COLUMNS)), "")
-            is_kernel = row.get("Category", "CUDA_KERNEL") == "CUDA_KERNEL"
-            # A trace lists transfers too, as [CUDA memcpy Host-to-Device].
-            if name and is_kernel and not name.startswith("["):
-                yield name
+        yield from _from_tables(csv.reader(chain(first[header:], lines)))
     except csv.Error as error:
         raise ReadError(f"not valid CSV: {error}") from None
+
+
+def _from_tables(rows: Iterable[list[str]]) -> Iterator[str]:
+    """One file can hold several reports, and that on API calls has names too."""
+    columns: list[str] = []
+    for cells in rows:
+        if not set(_COLUMNS).isdisjoint(cells):
+            columns = cells if _NOT_OF_KERNELS.isdisjoint(cells) else []
+        elif len(cells) == len(columns):
+            row = dict(zip(columns, cells, strict=True))
+            name = next(filter(None, map(row.get, _COLUMNS)), "")
+            is_kernel = row.get("Category", "CUDA_KERNEL") == "CUDA_KERNEL"
+            # Transfers are listed as [CUDA memcpy Host-to-Device].
+            if name and is_kernel and not name.startswith("["):
+                yield name
