@@ -9,6 +9,7 @@ import sys
 import sysconfig
 from functools import cache
 from pathlib import Path
+from urllib.request import urlretrieve
 
 DATA = Path(__file__).parent / "data" / "corpus"
 CACHE = Path(os.environ.get("KERNELSCAN_CORPUS", "~/.cache/kernelscan-corpus")).expanduser()
@@ -25,11 +26,24 @@ def wheel(prefix):
     path = CACHE / row["wheel"]
     if not path.exists():
         _download(row["wheel"])
+    return _verified(path, row["sha256"])
+
+
+def conda_package(row):
+    path = CACHE / row["file"]
+    if not path.exists():
+        channel = os.environ.get("KERNELSCAN_CONDA_CHANNEL")
+        assert channel, "set KERNELSCAN_CONDA_CHANNEL to the URL of conda-forge"
+        urlretrieve(f"{channel}/{row['subdir']}/{row['file']}", path)
+    return _verified(path, row["sha256"])
+
+
+def _verified(path, sha256):
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(1 << 22):
             digest.update(chunk)
-    assert digest.hexdigest() == row["sha256"], f"{path} is not the expected file; delete it"
+    assert digest.hexdigest() == sha256, f"{path} is not the expected file; delete it"
     return path
 
 

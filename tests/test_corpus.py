@@ -113,3 +113,25 @@ def test_a_trace_gives_the_modules_that_the_driver_loaded(name, job):
     if published := {"gpt2_generate": 27.8, "resnet_train": 7.9}.get(name):
         low, high = package.check("B300").stall_seconds
         assert low < published < high
+
+
+CONDA = corpus.rows(corpus.DATA / "conda.csv")
+
+
+@pytest.mark.parametrize("file", sorted({row["file"] for row in CONDA}))
+def test_a_conda_package(file):
+    listed = [row for row in CONDA if row["file"] == file]
+    package = kernelscan.scan(corpus.conda_package(listed[0]))
+    assert [lib.path for lib in package.libraries if lib.groups] == sorted(
+        r["library"] for r in listed
+    )
+    for row in listed:
+        (library,) = [each for each in package.libraries if each.path == row["library"]]
+        for kind, column in (("sm_", "sass"), ("compute_", "ptx")):
+            # cuobjdump's listing leaves out the suffix f.
+            found = {t[len(kind) :].rstrip("f"): n for t, n in library.targets.items() if kind in t}
+            assert {f"{t}:{n}" for t, n in found.items()} == set(
+                row[f"cuobjdump_{column}_counts"].split()
+            )
+    for gpu in ("T4", "H100", "B300", "RTX5090"):
+        assert package.check(gpu, "580.65.06").outcome == listed[0][f"package_on_{gpu}"]

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -122,3 +123,37 @@ def test_every_rule_has_a_section_that_gives_its_basis():
     sections = dict(re.findall(r"^### (\S+)\n(.*?)(?=^#|\Z)", text, re.MULTILINE | re.DOTALL))
     assert sorted(sections) == sorted(rule.value for rule in Rule)
     assert [name for name, body in sections.items() if "Basis:" not in body] == []
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.words = [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.words.append(data)
+
+
+def test_html_loads_nothing_and_keeps_names_as_text(output):
+    page = Page(output("html"))
+    assert {"img", "script", "link", "a"}.isdisjoint(tag for tag, _ in page.tags)
+    assert not any({"src", "href"} & set(attributes) for _, attributes in page.tags)
+    assert any("<img src=x>" in words for words in page.words)
+    assert any(words.startswith("Could not read") for words in page.words)
+
+
+def test_html_has_a_cell_for_each_package_and_gpu_and_a_bar_for_each_stall(cli):
+    for name, size in (("slow", 4_000_000), ("quick", 1_000_000)):
+        b.install(
+            "site-packages",
+            name,
+            {f"{name}.so": b.library(b.fatbin("sm_80 compute_80", ballast=size))},
+        )
+    page = Page(cli("env", "site-packages", "--gpu=A100,H100,T4", "--format=html").stdout)
+    assert [tag for tag, _ in page.tags].count("details") == 4
+    bars = [attributes["style"] for _, attributes in page.tags if attributes.get("class") == "bar"]
+    assert bars == ["width:100.0%", "width:25.0%"]

@@ -27,7 +27,7 @@ class Policy(Settings):
     def check(self, package: Subject) -> Report:
         """Apply it to a package, to anything that `scan` takes, or to an installation."""
         gates_targets = self.required or self.forbid_ptx or self.baseline is not None
-        if not (self.devices or self.driver or gates_targets):
+        if not (self.devices or self.fleet or self.driver or gates_targets):
             raise UsageError("the policy checks nothing: give gpus, driver, require or a baseline")
         if self.max_stall is not None and not self.devices:
             raise UsageError("max_stall needs gpus")

@@ -20,6 +20,7 @@ from kernelscan.render import tables, text
 @click.argument("inputs", nargs=-1, metavar="INPUT...")
 @options.device
 @options.outcome
+@options.fleet
 @options.workload
 @options.targets
 @click.option("--with-deps", is_flag=True, help="Judge everything that would be installed.")
@@ -58,6 +59,7 @@ def scan(inputs: tuple[str, ...], files: tuple[str, ...], with_deps: bool, **fla
 @click.option("-n", "--name", metavar="NAME", help="The conda environment of this name.")
 @options.device
 @options.outcome
+@options.fleet
 @options.workload
 @options.suggest
 @options.indexes

@@ -29,6 +29,7 @@ class Invocation:
         config = _config(flags, finds_config)
         self._choices = Choices(given, config)
         inputs = [*flags.get("baseline", ()), *self._choices.traces]
+        inputs += [fleet.source] if (fleet := self._choices.settings.listed_fleet) else []
         self._output.protect([*inputs, *([config.path] if config else ())])
 
     def run(

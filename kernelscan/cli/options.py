@@ -89,6 +89,11 @@ config = _together(
     config_file,
     click.option("--no-config", is_flag=True, help="Do not look for a pyproject.toml."),
 )
+fleet = click.option(
+    "--fleet",
+    metavar="FILE",
+    help="The GPUs and drivers in a listing by kubectl, sinfo or nvidia-smi; - reads a pipe.",
+)
 workload = click.option(
     "--workload",
     multiple=True,

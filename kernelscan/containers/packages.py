@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import IO
 
 from kernelscan import limits
-from kernelscan.containers import identity
+from kernelscan.containers import conda, identity
 from kernelscan.containers.base import Container, Member
 from kernelscan.containers.blob import FileBlob
 from kernelscan.containers.folder import DiskFile, Folder
@@ -29,6 +29,8 @@ from kernelscan.inventory.model import Inventory
 Scanned = Inventory | ReadError
 
 _METADATA = re.compile(r"[^/]+\.dist-info/(METADATA|WHEEL)")
+# A conda package's name ends with its version and a numbered build.
+_PACKAGE = re.compile(r"\.(whl|zip|conda)$|-[^-/]+-[^-/]*\d\.tar\.bz2$", re.IGNORECASE)
 # Some projects put their whole licence among the headers.
 _METADATA_BYTES = limits.MIB
 
@@ -65,7 +67,13 @@ def read_member(member: Member, source: str, walker: Walker, depth: int = 0) -> 
         if depth == limits.PACKAGE_NESTING:
             raise LimitError(f"zips are nested deeper than the limit of {depth}")
         with walker.opened(member, file_format) as archive:
-            yield from read_archive(archive, name, source, walker.with_budget(member), depth + 1)
+            walker = walker.with_budget(member)
+            if parts := conda.parts_of(archive.members):
+                yield conda.read_conda(parts, name, source, walker)
+            else:
+                yield from read_archive(archive, name, source, walker, depth + 1)
+    elif file_format is Format.BZIP2 and conda.holds_a_tar(member, walker.with_budget(member)):
+        yield conda.read_conda([member], name, source, walker.with_budget(member))
     elif files := walker.read_unnamed(member):
         if not any(facts.library or facts.binary for facts in files) and files[0].unread:
             raise ReadError(files[0].unread.reason)
@@ -132,7 +140,7 @@ def _wheels_and_rest(members: Sequence[Member]) -> tuple[list[Member], list[Memb
 
 
 def _is_package(name: str) -> bool:
-    return name.lower().endswith((".whl", ".zip")) and "__MACOSX/" not in name
+    return bool(_PACKAGE.search(name)) and "__MACOSX/" not in name
 
 
 def _read_inner(wheel: Member, source: str, walker: Walker, depth: int) -> Iterator[Scanned]:

@@ -42,6 +42,8 @@ class Device(NamedTuple):
     driver: Driver
     jit: JitSettings = JitSettings()
     local: bool = False
+    # The machines of a fleet that have it.
+    nodes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, gpu: Gpu, driver: Driver | None = None) -> Device:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from kernelscan.devices import instances
 from kernelscan.devices.tables import (
     Product,
     capabilities,
@@ -65,7 +66,9 @@ def parse_gpu(text: str) -> Gpu:
     arch = _as_capability(typed)
     if arch and (arch in capabilities() or is_plausible_successor(arch)):
         return of_arch(arch)
-    found, words = _lookup(typed)
+    # Every instance type has one of these characters, and the table is slow to try.
+    model = instances.gpu_of(typed) if re.search(r"[._-]", typed) else None
+    found, words = _lookup(model.lower() if model else typed.removesuffix("-shared"))
     if len({product.arch for product in found}) == 1:
         return Gpu(_common_name(found, words), found[0].arch)
     if found:

@@ -12,6 +12,7 @@ from kernelscan.devices import drivers
 from kernelscan.devices.device import Device
 from kernelscan.errors import ReadError
 from kernelscan.gate import required
+from kernelscan.gate.fleet import doubtful_nodes
 from kernelscan.gate.report import PackageReport, Run
 from kernelscan.gate.rulings import Ruling, rule_on, stall_limit, unused_ignores
 from kernelscan.gate.settings import Settings
@@ -138,7 +139,9 @@ def finish_run(
 ) -> Run:
     """Add the warnings that only a whole run can give."""
     settings = reports[0].settings if reports else Settings()
-    rulings = rule_on(_inconsistent_wheels(reports), settings)
+    rulings = rule_on(
+        [*_inconsistent_wheels(reports), *doubtful_nodes(settings.listed_fleet)], settings
+    )
     packages = [report.package for report in reports]
     rulings += rule_on(workload.unmatched_kernels(packages, False), settings)
     ignores = [ignore for report in reports for ignore in report.settings.ignore]

@@ -11,7 +11,7 @@ from kernelscan.devices import local
 from kernelscan.devices.device import Device
 from kernelscan.errors import UsageError
 from kernelscan.gate.config import Config, Values, to_settings
-from kernelscan.gate.settings import Settings
+from kernelscan.gate.settings import Settings, loaded_fleet
 from kernelscan.inventory.model import Image, ImageBytes, Library, ModuleGroup
 from kernelscan.predict.loading import decide
 from kernelscan.predict.verdict import Finding, Outcome, Rule
@@ -23,8 +23,12 @@ class Choices:
     """What the caller gave wins over the file's overrides, and those over the rest of it."""
 
     def __init__(self, given: Values, config: Config | None = None) -> None:
-        self.given = given
         self._config = config or Config()
+        # GPUs and a fleet answer one question, so either as a flag replaces both in the file.
+        if given.get("gpus") or given.get("fleet"):
+            given = {"gpus": (), "fleet": None} | given
+        fleet = (self._config.values | given).get("fleet")
+        self.given = given = given | {"fleet": loaded_fleet(fleet)}
         # An override may be what supplies the list that `exact` refers to.
         pending = {"exact": False} if self._config.overrides else {}
         self.settings = to_settings(self._config.values | given | pending)
@@ -68,7 +72,7 @@ class Choices:
         A gate on targets or a baseline leaves them out, so that it gives the same on any machine.
         """
         is_gate = settings.required or settings.forbid_ptx or has_baseline
-        found = [] if settings.devices or is_gate else self._local_gpus
+        found = [] if settings.devices or settings.fleet or is_gate else self._local_gpus
         if settings.max_stall is not None and not (settings.devices or found):
             raise UsageError("--max-stall needs a GPU; add --gpu")
         return [d._replace(driver=settings.parsed_driver or d.driver) for d in found]

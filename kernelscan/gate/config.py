@@ -117,14 +117,14 @@ def _parse(table: Values, folder: str) -> Config:
     overrides = []
     for override in _tables(table.get("overrides", []), "overrides"):
         parsed = _values(override, folder, also="wheel")
-        if "workload" in parsed:
-            raise UsageError("a workload holds for every wheel, and cannot be in an override")
+        if shared := sorted({"workload", "fleet"} & parsed.keys()):
+            raise UsageError(f"a {shared[0]} holds for every wheel, and cannot be in an override")
         if "wheel" not in override:
             raise UsageError("an override needs a pattern, such as wheel = '*win_amd64*'")
         overrides.append((_texts(override["wheel"], "wheel"), parsed))
     for merged in (values, *(_overlaid(values, override) for _, override in overrides)):
         # Flags can still supply or replace the list that these two refer to.
-        to_settings({**merged, "exact": False, "forbid_ptx": False})
+        to_settings({**merged, "exact": False, "forbid_ptx": False, "fleet": None})
     return Config(values, tuple(overrides))
 
 
@@ -137,6 +137,8 @@ def _values(table: Values, folder: str, also: str) -> Values:
             values["gpus" if key == "gpu" else key.replace("-", "_")] = _READERS[key](value, key)
     if "baseline" in values:
         values["baseline"] = [_beside(folder, baseline) for baseline in values["baseline"]]
+    if "fleet" in values:
+        values["fleet"] = os.path.join(folder, values["fleet"])
     if "workload" in values:
         values["workload"] = [os.path.join(folder, trace) for trace in values["workload"]]
     return values
@@ -216,5 +218,6 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "strict": _flag,
     "baseline": _texts,
     "workload": _texts,
+    "fleet": _text,
     "ignore": _ignores,
 }

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from kernelscan.devices.device import Device
 from kernelscan.gate.check import driver_findings, package_rulings
+from kernelscan.gate.fleet import doubtful_nodes
 from kernelscan.gate.report import PackageReport, Run
 from kernelscan.gate.rulings import rule_on, stall_limit, unused_ignores
 from kernelscan.gate.settings import Settings
@@ -37,6 +38,7 @@ def check_installation(
         reports.append(PackageReport(package, own, verdicts, tuple(rulings), settings, gated=gated))
     shared = rule_on(neighbour_findings(installation), settings)
     shared += rule_on(workload.unmatched_kernels(installation.packages, True), settings)
+    shared += rule_on(doubtful_nodes(settings.listed_fleet), settings)
     for index, verdict in enumerate(overall):
         counted = [ruling for report in reports for ruling in report.about(report.verdicts[index])]
         shared += stall_limit(counted, settings, verdict)

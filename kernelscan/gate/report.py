@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from kernelscan.errors import ReadError
+from kernelscan.fleets.nodes import Fleet
 from kernelscan.gate.rulings import Ruling
 from kernelscan.gate.settings import Settings
 from kernelscan.inventory.model import Inventory
@@ -99,6 +100,10 @@ class Run:
     suggestion: Suggestion | None = None
     # So that no report is written over one of them.
     files_read: tuple[str, ...] = ()
+
+    @property
+    def fleet(self) -> Fleet | None:
+        return self.reports[0].settings.listed_fleet if self.reports else None
 
     @property
     def exit_code(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from kernelscan.devices.device import Device
 from kernelscan.devices.drivers import Driver, parse_driver
 from kernelscan.devices.local import resolve_devices
 from kernelscan.errors import UsageError, suggestion
+from kernelscan.fleets.nodes import Fleet
 from kernelscan.gate.arch_list import parse_arch_list
 from kernelscan.inventory.targets import PTX, Target
 from kernelscan.predict.verdict import Finding, Outcome, Rule
@@ -58,9 +60,12 @@ class Settings:
     forbid_ptx: bool = False
     strict: bool = False
     ignore: Sequence[Ignore] = ()
+    # A path is read at once, because settings are copied and a pipe gives its text only once.
+    fleet: str | os.PathLike[str] | Fleet | None = None
 
     def __post_init__(self) -> None:
         self._check_types()
+        object.__setattr__(self, "fleet", loaded_fleet(self.fleet))
         object.__setattr__(self, "fail_on", str(self.fail_on).strip().lower())
         if self.fail_on not in FAIL_ON:
             hint = suggestion(str(self.fail_on), FAIL_ON) or f"; use one of {', '.join(FAIL_ON)}"
@@ -92,7 +97,12 @@ class Settings:
     @cached_property
     def devices(self) -> list[Device]:
         parts = [p for name in gpu_texts(self.gpus) for p in name.replace(";", ",").split(",")]
-        return resolve_devices(parts, self.parsed_driver)
+        of_fleet = self.listed_fleet.devices(self.parsed_driver) if self.listed_fleet else []
+        return resolve_devices(parts, self.parsed_driver) + of_fleet
+
+    @property
+    def listed_fleet(self) -> Fleet | None:
+        return loaded_fleet(self.fleet)
 
     @cached_property
     def parsed_driver(self) -> Driver | None:
@@ -107,3 +117,11 @@ class Settings:
 
     def rejects(self, outcome: Outcome) -> bool:
         return self.fail_on != NEVER and outcome >= self.fail_on
+
+
+def loaded_fleet(fleet: str | os.PathLike[str] | Fleet | None) -> Fleet | None:
+    if fleet is None or isinstance(fleet, Fleet):
+        return fleet
+    from kernelscan.fleets.reader import read_fleet
+
+    return read_fleet(expect(fleet, str | os.PathLike, "fleet", "the path of a listing"))

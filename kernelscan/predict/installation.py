@@ -75,6 +75,7 @@ class InstallationJudge:
             cache_bytes=cost.cache_bytes,
             minimum_driver=max(needed) if needed and not hopeless else None,
             local=device.local,
+            nodes=device.nodes,
             at_fault=tuple(verdicts[index].package for index in at_fault),
             shares=tuple(shares),
             culprits=tuple(culprits),

@@ -68,6 +68,7 @@ class Judge:
             gpu=device.gpu,
             driver=device.driver.name,
             local=device.local,
+            nodes=device.nodes,
         )
         assessment = self.assess(device)
         if not inventory.has_cuda_code and not assessment.faults:

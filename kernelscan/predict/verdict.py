@@ -103,6 +103,7 @@ class Rule(_Named):
     NOT_DEVICE_LINKED = "not-device-linked"
     UNREAD_FILE = "unread-file"
     PICKS_PER_GPU = "picks-per-gpu"
+    UNKNOWN_NODE = "unknown-node"
     UNMATCHED_KERNELS = "unmatched-kernels"
 
 
@@ -196,6 +197,8 @@ class Verdict:
     local: bool = False
     # What a job is likely to meet; `stall_seconds` is the cost of every module.
     typical_stall_seconds: tuple[float, float] = (0, 0)
+    # The machines of a fleet that have this GPU and driver.
+    nodes: tuple[str, ...] = ()
 
     @property
     def device(self) -> str:

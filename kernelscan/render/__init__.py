@@ -17,6 +17,7 @@ _MODULES = {
     "markdown": "markdown",
     "sarif": "sarif",
     "junit": "junit",
+    "html": "html",
 }
 FORMATS = tuple(_MODULES)
 

@@ -6,6 +6,7 @@ import json
 from typing import TYPE_CHECKING
 
 from kernelscan.devices.gpus import Gpu
+from kernelscan.fleets.nodes import machines
 from kernelscan.gate.report import PackageReport, Run, Search, Suggestion
 from kernelscan.gate.rulings import Ruling
 from kernelscan.inventory import stored
@@ -42,6 +43,11 @@ def render(run: Run, detail: Detail) -> str:
             "unmatched_kernels": use.unmatched,
             "recorded_on": list(map(capability, sorted(use.archs))),
         }
+    if run.fleet:
+        document["fleet"] = {
+            "unknown_nodes": list(dict.fromkeys(node.name for node in run.fleet.unknown)),
+            "other_nodes": run.fleet.others,
+        }
     if run.suggestion is not None:
         document["suggestion"] = _suggestion(run.suggestion) if run.suggestion else None
         document["suggestion_message"] = run.suggestion.message
@@ -75,10 +81,15 @@ def _gpu(gpu: Gpu) -> Json:
     return {"name": gpu.name, "compute_capability": gpu.compute_capability}
 
 
+def _nodes(verdict: Verdict) -> Json:
+    return {"nodes": verdict.nodes, "node_count": machines(verdict.nodes)} if verdict.nodes else {}
+
+
 def _verdict(verdict: Verdict, report: PackageReport) -> Json:
     return {
         "gpu": _gpu(verdict.gpu),
         "driver": verdict.driver,
+        **_nodes(verdict),
         "local": verdict.local,
         "outcome": verdict.outcome,
         "summary": verdict.summary,
@@ -133,6 +144,7 @@ def _overall(overall: InstallationVerdict) -> Json:
     return {
         "gpu": _gpu(overall.gpu),
         "driver": overall.driver,
+        **_nodes(overall),
         "outcome": overall.outcome,
         "at_fault": overall.at_fault,
         "stall_seconds": overall.stall_seconds,

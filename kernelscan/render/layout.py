@@ -24,12 +24,14 @@ from kernelscan.render.document import (
     Table,
     Unreadable,
 )
+from kernelscan.render.fleet import fleet_summary
 
 _MOST_NOTES = 6
 
 
 def compose(run: Run, detail: Detail) -> list[Block]:
     blocks: list[Block] = [Unreadable(str(error)) for error in run.errors]
+    blocks += fleet_summary(run)
     if run.search:
         blocks += _search(run, detail)
     elif run.installation:
@@ -101,9 +103,10 @@ def _assumptions(results: Sequence[Verdict], local: Sequence[Verdict] = ()) -> I
         if result.local
     ]
     drivers = dict.fromkeys(result.driver for result in results if not result.local)
-    lines += [f"On driver {driver}." for driver in drivers if driver]
+    lines += [f"On driver {driver}." for driver in drivers if driver and len(drivers) == 1]
     if None in drivers:
-        lines.append("Assumes a current driver; name yours with --driver.")
+        where = "" if len(drivers) == 1 else " where none is given"
+        lines.append(f"Assumes a current driver{where}; name yours with --driver.")
     if lines:
         yield Paragraph(lines)
 
@@ -111,7 +114,10 @@ def _assumptions(results: Sequence[Verdict], local: Sequence[Verdict] = ()) -> I
 def _verdict(
     report: PackageReport, verdict: Verdict, detail: Detail, of: str = ""
 ) -> Iterator[Block]:
-    yield Heading(f"{of}{' on' if of else 'On'} {verdict.gpu}: {verdict.outcome}", is_section=True)
+    yield Heading(
+        f"{of}{' on' if of else 'On'} {_place(verdict, report.verdicts)}: {verdict.outcome}",
+        is_section=True,
+    )
     if verdict.outcome is not Outcome.NO_CUDA_CODE:
         counts = [f"{count:,} {name}" for name, count in verdict.modules._asdict().items() if count]
         which = "that the workload loads" if report.package.workload else "with kernels"
@@ -124,6 +130,11 @@ def _verdict(
             facts.append(f"Oldest driver: {verdict.minimum_driver}.")
         yield Paragraph([" ".join(facts)], attached=True)
     yield from _remarks(list(map(report.shown, report.about(verdict))), detail)
+
+
+def _place(verdict: Verdict, among: Sequence[Verdict]) -> str:
+    differs = verdict.driver and any(other.driver != verdict.driver for other in among)
+    return verdict.device if differs else str(verdict.gpu)
 
 
 def _remarks(rulings: Sequence[Ruling], detail: Detail) -> Iterator[Block]:
@@ -178,7 +189,7 @@ def _installation(run: Run, detail: Detail) -> Iterator[Block]:
         if not overall and (line := tables.workload_line([r.package for r in run.reports])):
             yield Paragraph([f"Workload: {line}."])
         for verdict in overall:
-            yield Heading(f"On {verdict.gpu}", is_section=True)
+            yield Heading(f"On {_place(verdict, overall)}", is_section=True)
             yield from InstallationAnswer(run, verdict, detail).blocks()
     if detail.verbose or detail.all_kernels or not overall:
         yield from _every_package(run, detail)

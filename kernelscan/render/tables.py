@@ -61,7 +61,12 @@ def verdict_table(results: Sequence[Verdict], run_rulings: Sequence[Ruling]) -> 
         mark = "" if not any(causes) else " (ignored)" if all(causes) else " (ignored in part)"
         return verdict.summary + mark
 
-    return Table(["GPU", "Outcome", ""], [[gpu_label(r), r.outcome, reason(r)] for r in results])
+    several = len({result.driver for result in results}) > 1
+
+    def label(verdict: Verdict) -> str:
+        return gpu_label(verdict) + (f" @{verdict.driver}" if several and verdict.driver else "")
+
+    return Table(["GPU", "Outcome", ""], [[label(r), r.outcome, reason(r)] for r in results])
 
 
 def gpu_label(result: Verdict) -> str:

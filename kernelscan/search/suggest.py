@@ -47,7 +47,7 @@ def suggest(
         if finding := unsupported_gpu(device):
             return Suggestion(f"Only another driver helps: {finding.installer_advice}")
     reader = reader.for_installation(installation.origin)
-    search = _Search(reader, installation, replace(settings, gpus=()), devices)
+    search = _Search(reader, installation, replace(settings, gpus=(), fleet=None), devices)
     if not search.culprits:
         stalls = any(verdict.stall_seconds[1] for verdict in search.run.overall)
         hint = " Add --fail-on recompile to look for a build without the stall." if stalls else ""

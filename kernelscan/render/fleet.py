@@ -1,0 +1,55 @@
+"""How many nodes of a fleet run, stall and fail, and why."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from kernelscan import wording
+from kernelscan.fleets.nodes import machines
+from kernelscan.gate.report import Run
+from kernelscan.predict.verdict import InstallationVerdict, Outcome, Verdict
+from kernelscan.render.document import Block, Fields, Heading
+
+_STATES = ("run", "stall", "fail", "unknown")
+_MOST_REASONS = 4
+
+
+def state_of(outcome: Outcome) -> str:
+    return "run" if outcome is Outcome.NATIVE else "stall" if outcome.runs else "fail"
+
+
+def fleet_summary(run: Run) -> Iterator[Block]:
+    """A node counts once, by the worst of its GPUs and of the packages."""
+    verdicts = run.overall or [verdict for report in run.reports for verdict in report.verdicts]
+    if not run.fleet or not (run.reports or run.overall):
+        return
+    rows = [(n, state_of(v.outcome), _reason(v)) for v in verdicts for n in v.nodes]
+    rows += [(node.name, "unknown", "its GPU is not known") for node in run.fleet.unknown]
+    rows.sort(key=lambda row: _STATES.index(row[1]))
+    groups: dict[str, dict[str, list[str]]] = {state: defaultdict(list) for state in _STATES}
+    for name, (state, reason) in {name: (state, why) for name, state, why in rows}.items():
+        groups[state][reason].append(name)
+    counts = {s: machines(n for names in groups[s].values() for n in names) for s in _STATES}
+    parts = ", ".join(f"{n} {state}" for state, n in counts.items() if n or state != "unknown")
+    others = f"{machines(run.fleet.others)} without one" if run.fleet.others else ""
+    total = wording.counted(sum(counts.values()), "node")
+    yield Heading(f"{total} with an NVIDIA GPU: {parts}", others)
+    lines = []
+    for state in ("fail", "unknown", "stall"):
+        reasons = sorted(groups[state].items(), key=lambda item: -machines(item[1]))
+        for reason, names in reasons[:_MOST_REASONS]:
+            lines.append((f"{machines(names)} {state}", f"{wording.listed(names, 3)}: {reason}"))
+        if rest := [name for _, names in reasons[_MOST_REASONS:] for name in names]:
+            lines.append((f"{machines(rest)} {state}", f"{wording.listed(rest, 3)}: see below"))
+    yield Fields(lines)
+
+
+def _reason(verdict: Verdict) -> str:
+    if verdict.outcome is Outcome.NO_CUDA_CODE:
+        return f"{verdict.package} has no CUDA code"
+    cause = verdict
+    if isinstance(verdict, InstallationVerdict) and verdict.culprits and not verdict.outcome.runs:
+        cause = verdict.shares[verdict.culprits[0]].verdict
+    subject = "" if isinstance(cause, InstallationVerdict) else f"{cause.package}, "
+    return f"on {verdict.gpu.name}, {subject}{cause.summary}"
