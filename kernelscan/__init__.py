@@ -28,6 +28,7 @@ __all__ = [
     "scan",
     "scan_all",
     "scan_environment",
+    "scan_image",
 ]
 _HOMES = (
     "errors",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
         scan,
         scan_all,
         scan_environment,
+        scan_image,
     )
     from kernelscan.api.policy import Policy, assert_supports
     from kernelscan.api.results import Installation, Package, Report

@@ -34,3 +34,9 @@ KERNEL_NAME = 64 * KIB
 TRACED_KERNELS = 100_000
 # What a trace may hold before, after or within one of its events.
 TRACE_PIECE_BYTES = 64 * MIB
+
+LAYER_MEMBERS = 2_000_000
+# A manifest, a config, or a package manager's list of files.
+IMAGE_DOCUMENT_BYTES = 32 * MIB
+# It is held in memory, because a layer cannot be read backwards.
+ARCHIVE_IN_LAYER_BYTES = 32 * MIB

@@ -9,7 +9,7 @@ from kernelscan.api import jobs, sources
 from kernelscan.api.results import Installation, Package, Report, as_package
 from kernelscan.api.sources import Path, Source, Traces
 from kernelscan.arguments import DriverName, GpuNames, expect, gpu_texts, one_or_many
-from kernelscan.errors import UsageError
+from kernelscan.errors import ReadError, UsageError
 from kernelscan.gate.choices import Choices
 from kernelscan.gate.settings import Ignore
 from kernelscan.inputs import requests
@@ -45,6 +45,22 @@ def scan_environment(
     folder = None if path is None else sources.path_text(path, "path")
     request = requests.Environment(folder, expect(name, str | None, "name", "a string"))
     return Installation._read(sources.reader(all_kernels, workload=workload), request)
+
+
+def scan_image(
+    image: Path,
+    *,
+    platform: str | None = None,
+    cache: bool = True,
+    all_kernels: bool = False,
+    workload: Traces = None,
+) -> Installation:
+    """Read an archive, an OCI layout or "docker://REFERENCE". Only the last uses the network."""
+    text = sources.path_text(image, "image")
+    if (request := requests.image(text)) is None:
+        raise ReadError("not an image's archive or layout, nor a docker:// reference", text)
+    index = _index(platform, None, None, (), cache)
+    return Installation._read(sources.reader(all_kernels, index, workload), request)
 
 
 def fetch(
@@ -129,16 +145,21 @@ def find(
 
 
 def diff(
-    old: Package | Source,
-    new: Package | Source,
+    old: Package | Installation | Source,
+    new: Package | Installation | Source,
     *,
     gpus: GpuNames = (),
     driver: DriverName | None = None,
     strict: bool = False,
     ignore: Sequence[Ignore] = (),
+    fleet: Path | None = None,
 ) -> Report:
     """Compare two builds, or saved JSON reports, on every GPU or on `gpus`. A regression fails."""
-    choices = Choices({"gpus": gpus, "driver": driver, "strict": strict, "ignore": ignore})
+    choices = Choices(
+        {"gpus": gpus, "driver": driver, "strict": strict, "ignore": ignore, "fleet": fleet}
+    )
+    if isinstance(old, Installation) and isinstance(new, Installation):
+        return Report(jobs.compare_installed(old._facts, new._facts, choices))
     before, after = (
         sources.read_local(build, accept_reports=True, all_kernels=True) for build in (old, new)
     )

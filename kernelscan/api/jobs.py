@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kernelscan.errors import UsageError
+from kernelscan.errors import ReadError, UsageError
 from kernelscan.gate.check import check, finish_run
 from kernelscan.gate.choices import Choices
+from kernelscan.gate.fleet import doubtful_nodes
 from kernelscan.gate.installation import check_installation
 from kernelscan.gate.report import Run
-from kernelscan.gate.settings import NEVER, Settings
+from kernelscan.gate.rollout import with_baseline
+from kernelscan.gate.rulings import rule_on
+from kernelscan.gate.settings import NEVER
 from kernelscan.inputs import requests
 from kernelscan.inputs.reader import Found, Reader
+from kernelscan.inventory.installation import InstalledSet
 from kernelscan.inventory.model import Inventory
 from kernelscan.predict.verdict import Finding, Rule
 
@@ -56,19 +60,51 @@ def check_installed(
     reader: Reader, choices: Choices, wanted: requests.InstallationRequest, *, suggest: bool = False
 ) -> Run:
     settings = choices.for_installation()
-    detected = choices.detected_gpus(settings)
+    baseline = _installed_baseline(choices.given.get("baseline", ()))
+    detected = choices.detected_gpus(settings, has_baseline=bool(baseline))
     if suggest and not (settings.devices or detected):
         raise UsageError("--suggest needs a GPU, and this machine has none; add --gpu")
     reader = reader.with_workload(choices.traces)
-    installation = reader.installation(wanted)
+    try:
+        installation = reader.installation(wanted)
+    except ReadError as error:
+        if isinstance(wanted, requests.Image):
+            return Run(errors=(error,))
+        raise
     all_kernels = reader.options.all_kernels
     run = check_installation(installation, settings, detected=detected, all_kernels=all_kernels)
+    if baseline:
+        run = with_baseline(run, reader.anew().installation(baseline), settings, alone=False)
     if not suggest:
         return run
     from kernelscan.search import suggest as fixes
 
     devices = settings.devices or detected
     return replace(run, suggestion=fixes.suggest(reader, installation, settings, devices))
+
+
+def _installed_baseline(given: Sequence[str]) -> requests.InstallationRequest | None:
+    request = requests.installation(given[0]) if len(given) == 1 else None
+    if given and not request:
+        raise UsageError(
+            "baselines that are wheels are for your own wheels; that of an installation is one "
+            "image, environment or lock file"
+        )
+    return request
+
+
+def compare_installations(
+    reader: Reader,
+    choices: Choices,
+    old: requests.InstallationRequest,
+    new: requests.InstallationRequest,
+) -> Run:
+    return compare_installed(reader.anew().installation(old), reader.installation(new), choices)
+
+
+def compare_installed(old: InstalledSet, new: InstalledSet, choices: Choices) -> Run:
+    settings = choices.for_comparison("")
+    return with_baseline(check_installation(new, settings), old, settings, alone=True)
 
 
 def compare_inputs(
@@ -84,16 +120,11 @@ def compare_inputs(
 def compare(old: Found, new: Found, choices: Choices) -> Run:
     reports = []
     for package in new.packages if old.packages else ():
-        # A project's own GPUs and targets are for its gate; a diff looks at every GPU.
-        configured = choices.for_wheel(package.source)
-        settings = Settings(
-            gpus=choices.given.get("gpus", ()),
-            driver=configured.driver,
-            strict=configured.strict,
-            ignore=configured.ignore,
-        )
+        settings = choices.for_comparison(package.source)
         reports.append(check(package, settings, old.packages, diff_on_gpus_only=True))
-    return Run(tuple(reports), (*old.errors, *new.errors))
+    settings = choices.for_comparison("")
+    nodes = rule_on(doubtful_nodes(settings.listed_fleet), settings)
+    return Run(tuple(reports), (*old.errors, *new.errors), tuple(nodes))
 
 
 def search(

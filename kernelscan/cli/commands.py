@@ -39,13 +39,15 @@ from kernelscan.render import tables, text
 @options.config
 @options.output
 def scan(inputs: tuple[str, ...], files: tuple[str, ...], with_deps: bool, **flags: Any) -> None:
-    """Scan wheels, libraries, folders, URLs or requirements (the default)."""
+    """Scan wheels, libraries, folders, images, URLs or requirements (the default)."""
     if not inputs and not files:
         raise UsageError("nothing to scan; name a wheel, or see 'kernelscan --help'")
     wanted, invocation = requests.parse(inputs), Invocation(flags, finds_config=True)
     if with_deps or files:
         request = requests.Dependencies(tuple(wanted), files, flags["extras"], flags["groups"])
         invocation.run(jobs.check_installed, request, suggest=flags["suggest"])
+    elif len(wanted) == 1 and isinstance(wanted[0], requests.Image):
+        invocation.run(jobs.check_installed, wanted[0], suggest=flags["suggest"])
     elif flags["suggest"] or flags["extras"] or flags["groups"]:
         raise UsageError(
             "--suggest, --extra and --group are for installations; add --with-deps or -r"
@@ -61,6 +63,7 @@ def scan(inputs: tuple[str, ...], files: tuple[str, ...], with_deps: bool, **fla
 @options.outcome
 @options.fleet
 @options.workload
+@options.baseline
 @options.suggest
 @options.indexes
 @options.config_file
@@ -79,14 +82,20 @@ def env(path: str | None, name: str | None, **flags: Any) -> None:
 @click.argument("old")
 @click.argument("new")
 @options.device
+@options.fleet
 @options.remote
 @options.config
 @options.output
 def diff(old: str, new: str, **flags: Any) -> None:
     """Compare two builds; a regression fails.
 
-    OLD and NEW are inputs or saved JSON reports. --gpu limits the comparison to those GPUs.
+    OLD and NEW are inputs or saved JSON reports; or images, environments or lock files.
+    --gpu and --fleet limit the comparison to those GPUs.
     """
+    was, now = map(requests.installation, (old, new))
+    if was and now:
+        Invocation(flags, finds_config=True).run(jobs.compare_installations, was, now)
+        return
     before, after = (requests.parse([build], accept_reports=True) for build in (old, new))
     Invocation(flags, finds_config=True).run(jobs.compare_inputs, before, after)
 

@@ -51,6 +51,11 @@ device = _together(
         help="570.133.20, R580 or cuda12.8. Default: a current driver.",
     ),
     click.option(
+        "--compat",
+        metavar="VERSION",
+        help="The hosts use this cuda-compat, such as cuda13.0, where their GPUs allow it.",
+    ),
+    click.option(
         "--strict/--no-strict",
         default=None,
         help="Infer nothing: every module without an image is a failure.",
@@ -66,6 +71,12 @@ outcome = _together(
         "--max-stall", type=float, metavar="SECONDS", help="Fail if a stall can take longer."
     ),
 )
+baseline = click.option(
+    "--baseline",
+    multiple=True,
+    metavar="OLD",
+    help="Fail on a regression from this input or saved JSON report.",
+)
 targets = _together(
     click.option(
         "--require",
@@ -75,12 +86,7 @@ targets = _together(
     ),
     click.option("--exact/--no-exact", default=None, help="Also fail on other targets."),
     click.option("--forbid-ptx/--allow-ptx", default=None, help="Fail if there is any PTX."),
-    click.option(
-        "--baseline",
-        multiple=True,
-        metavar="OLD",
-        help="Fail on a regression from this input or saved JSON report.",
-    ),
+    baseline,
 )
 config_file = click.option(
     "--config", metavar="FILE", help="Read [tool.kernelscan] from this file."
@@ -107,7 +113,9 @@ indexes = _together(
     click.option("--no-cache", is_flag=True, help="Neither read nor write cached inventories."),
 )
 remote = _together(
-    click.option("--platform", metavar="TAG", help="Choose wheels for this, such as win_amd64."),
+    click.option(
+        "--platform", metavar="TAG", help="Such as win_amd64, or linux/arm64 for an image."
+    ),
     click.option("--python-version", metavar="X.Y", help="Choose wheels for this Python."),
     indexes,
 )

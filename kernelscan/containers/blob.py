@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable
 from typing import IO
 
@@ -14,6 +15,7 @@ from kernelscan.formats.window import Chunks, StreamWindow
 
 CHUNK_BYTES = 512 * limits.KIB
 _LOOK_BEHIND = 64 * limits.KIB
+_KEPT_OF_A_STREAM = 8 * limits.MIB
 
 
 class Blob(ABC):
@@ -93,6 +95,66 @@ class StreamBlob(Blob):
             begin = min(offset, max(offset - _LOOK_BEHIND, window.start))
             window.hold(begin, min(offset + length + _LOOK_BEHIND, self.size))
         return window.read(offset, length)
+
+
+class ForwardBlob(Blob):
+    """A stream that is not read ahead to learn its size. Going far back starts it again."""
+
+    sequential = True
+    size = 1 << 62
+
+    def __init__(self, open_chunks: Callable[[], Chunks]) -> None:
+        self._open_chunks = open_chunks
+        self._restarts = -1
+        self._failure: ReadError | None = None
+        self._start()
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        pieces = []
+        while length > 0 and (piece := self._piece(offset, length)):
+            pieces.append(piece)
+            offset, length = offset + len(piece), length - len(piece)
+        return b"".join(pieces)
+
+    def drain(self) -> None:
+        """Raises what the stream does at its end, and any error that a reader has passed over."""
+        while self._advance():
+            pass
+
+    def _start(self) -> None:
+        self._restarts += 1
+        if self._restarts > limits.BLOB_RESTARTS:
+            self._failure = LimitError(f"it needs more than {limits.BLOB_RESTARTS} readings")
+        self._chunks = self._open_chunks()
+        self._held: deque[bytes] = deque()
+        self._begin = self._end = 0
+
+    def _piece(self, offset: int, most: int) -> bytes:
+        if offset < self._begin:
+            self._chunks.close()
+            self._start()
+        while offset >= self._end:
+            if not self._advance():
+                return b""
+        start = self._end
+        for chunk in reversed(self._held):
+            if (start := start - len(chunk)) <= offset:
+                break
+        return chunk[offset - start : offset - start + most]
+
+    def _advance(self) -> bool:
+        if self._failure:
+            raise self._failure
+        try:
+            chunk = next(self._chunks, b"")
+        except ReadError as error:
+            self._failure = error
+            raise
+        self._held.append(chunk)
+        self._end += len(chunk)
+        while self._end - self._begin - len(self._held[0]) > _KEPT_OF_A_STREAM:
+            self._begin += len(self._held.popleft())
+        return bool(chunk)
 
 
 class BlobFile(io.RawIOBase):

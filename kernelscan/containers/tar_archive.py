@@ -30,7 +30,7 @@ class TarArchive(Container):
         file: Any = BlobFile(blob)
         try:
             archive = tarfile.TarFile(fileobj=file, errorlevel=2)
-            for count, info in enumerate(_entries(archive, file)):
+            for count, info in enumerate(entries(archive, file)):
                 if count == limits.MEMBERS:
                     raise LimitError(f"more than the limit of {limits.MEMBERS} members")
                 if info.issparse():
@@ -49,7 +49,7 @@ class TarArchive(Container):
             raise ReadError(f"damaged tar: no header at offset {archive.offset}")
 
 
-def _entries(archive: tarfile.TarFile, file: BlobFile) -> Iterator[tarfile.TarInfo]:
+def entries(archive: tarfile.TarFile, file: BlobFile) -> Iterator[tarfile.TarInfo]:
     while info := archive.next():
         yield info
         # Or tarfile would step back one byte, to see that the data was all there.

@@ -20,6 +20,8 @@ class JitSettings(NamedTuple):
     disabled_by: str | None = None
     # None for the driver's default.
     cache_bytes: int | None = None
+    # Every module of a library is loaded as the program starts.
+    eager: bool = False
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> JitSettings:
@@ -34,6 +36,7 @@ class JitSettings(NamedTuple):
             switched_on("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"),
             switched_on("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"),
             0 if switched_on("CUDA_CACHE_DISABLE") else cache_bytes,
+            environment.get("CUDA_MODULE_LOADING", "").strip().upper() == "EAGER",
         )
 
 
@@ -48,3 +51,7 @@ class Device(NamedTuple):
     @classmethod
     def of(cls, gpu: Gpu, driver: Driver | None = None) -> Device:
         return cls(gpu, driver or assumed_for(gpu.arch))
+
+    def with_compat(self, newer: Driver) -> Device:
+        """With cuda-compat, which sets the CUDA version. The host still decides on the GPU."""
+        return self._replace(driver=self.driver._replace(cuda=newer.cuda, ptx_isa=newer.ptx_isa))

@@ -94,6 +94,17 @@ def search(text: str) -> list[Product]:
     return loosely or _lookup(typed)[0]
 
 
+def segments(gpu: Gpu) -> set[str]:
+    """The markets that it could be sold in; several for a bare capability."""
+    named = _lookup(gpu.name.lower())[0] if gpu != of_arch(gpu.arch) else []
+    alike = named or [product for product in products() if product.arch == gpu.arch]
+    return {product.segment.removesuffix("-laptop") for product in alike}
+
+
+def allows_forward_compatibility(gpu: Gpu) -> bool:
+    return not (known := segments(gpu)) or not known <= {"geforce", "titan"}
+
+
 def _as_capability(typed: str) -> int | None:
     match = _CAPABILITY.fullmatch(typed)
     return current_number(int("".join(match.groups("")))) if match else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kernelscan.formats import loose, static_archive
@@ -48,6 +48,18 @@ class FileFacts:
     loads_modules: bool = False
     has_amd_code: bool = False
     unread: Unread | None = None
+
+    def moved(self, old: str, new: str) -> FileFacts:
+        """With another start to its path."""
+        path = new + self.path.removeprefix(old)
+        return replace(
+            self,
+            path=path,
+            library=self.library and replace(self.library, path=path),
+            compiler=self.compiler and replace(self.compiler, path=path),
+            binary=self.binary and self.binary._replace(path=path),
+            unread=self.unread and self.unread._replace(path=path),
+        )
 
 
 class HostScan(NamedTuple):

@@ -16,7 +16,7 @@ from kernelscan.inventory.model import Image, ImageBytes, Library, ModuleGroup
 from kernelscan.predict.loading import decide
 from kernelscan.predict.verdict import Finding, Outcome, Rule
 
-TARGET_SETTINGS = ("require", "exact", "forbid_ptx", "baseline")
+TARGET_SETTINGS = ("require", "exact", "forbid_ptx")
 
 
 class Choices:
@@ -25,7 +25,8 @@ class Choices:
     def __init__(self, given: Values, config: Config | None = None) -> None:
         self._config = config or Config()
         # GPUs and a fleet answer one question, so either as a flag replaces both in the file.
-        if given.get("gpus") or given.get("fleet"):
+        self._names_gpus = bool(given.get("gpus") or given.get("fleet"))
+        if self._names_gpus:
             given = {"gpus": (), "fleet": None} | given
         fleet = (self._config.values | given).get("fleet")
         self.given = given = given | {"fleet": loaded_fleet(fleet)}
@@ -63,8 +64,20 @@ class Choices:
     def for_installation(self) -> Settings:
         """Without the file's targets, which are for the project's own wheels."""
         if any(self.given.get(name) for name in TARGET_SETTINGS):
-            raise UsageError("targets and baselines are for your own wheels, not for installations")
+            raise UsageError("targets are for your own wheels, not for installations")
         return replace(self.settings, require=None, exact=False, forbid_ptx=False)
+
+    def for_comparison(self, source: str) -> Settings:
+        """A project's own GPUs and targets are for its gate; a diff looks at every GPU."""
+        configured = self.for_wheel(source)
+        return Settings(
+            gpus=self.given.get("gpus", ()),
+            fleet=self.given["fleet"] if self._names_gpus else None,
+            driver=configured.driver,
+            compat=configured.compat,
+            strict=configured.strict,
+            ignore=configured.ignore,
+        )
 
     def detected_gpus(self, settings: Settings, has_baseline: bool = False) -> Sequence[Device]:
         """This machine's GPUs, if none was named.
@@ -75,7 +88,10 @@ class Choices:
         found = [] if settings.devices or settings.fleet or is_gate else self._local_gpus
         if settings.max_stall is not None and not (settings.devices or found):
             raise UsageError("--max-stall needs a GPU; add --gpu")
-        return [d._replace(driver=settings.parsed_driver or d.driver) for d in found]
+        return [
+            settings.with_compat(d._replace(driver=settings.parsed_driver or d.driver))
+            for d in found
+        ]
 
     def may_break(self, images: tuple[Image, ...]) -> bool:
         """Whether a module could be in a finding, so that only those are decompressed."""

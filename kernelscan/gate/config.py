@@ -219,5 +219,6 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "baseline": _texts,
     "workload": _texts,
     "fleet": _text,
+    "compat": _text,
     "ignore": _ignores,
 }

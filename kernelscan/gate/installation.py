@@ -59,6 +59,7 @@ def check_installation(
         installation=installation.name,
         ownership=judge.ownership,
         overall=overall,
+        is_image=installation.container is not None,
         matrix=lambda: judge.matrix(settings.parsed_driver),
     )
 

@@ -98,6 +98,7 @@ class Run:
     matrix: Callable[[], Sequence[InstallationVerdict]] = tuple
     search: Search | None = None
     suggestion: Suggestion | None = None
+    is_image: bool = False
     # So that no report is written over one of them.
     files_read: tuple[str, ...] = ()
 

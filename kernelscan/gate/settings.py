@@ -12,6 +12,7 @@ from functools import cached_property
 from kernelscan.arguments import DriverName, GpuNames, expect, gpu_texts, one_or_many
 from kernelscan.devices.device import Device
 from kernelscan.devices.drivers import Driver, parse_driver
+from kernelscan.devices.gpus import allows_forward_compatibility
 from kernelscan.devices.local import resolve_devices
 from kernelscan.errors import UsageError, suggestion
 from kernelscan.fleets.nodes import Fleet
@@ -60,6 +61,7 @@ class Settings:
     forbid_ptx: bool = False
     strict: bool = False
     ignore: Sequence[Ignore] = ()
+    compat: DriverName | None = None
     # A path is read at once, because settings are copied and a pipe gives its text only once.
     fleet: str | os.PathLike[str] | Fleet | None = None
 
@@ -98,7 +100,13 @@ class Settings:
     def devices(self) -> list[Device]:
         parts = [p for name in gpu_texts(self.gpus) for p in name.replace(";", ",").split(",")]
         of_fleet = self.listed_fleet.devices(self.parsed_driver) if self.listed_fleet else []
-        return resolve_devices(parts, self.parsed_driver) + of_fleet
+        return list(map(self.with_compat, resolve_devices(parts, self.parsed_driver) + of_fleet))
+
+    def with_compat(self, device: Device) -> Device:
+        newer = None if self.compat is None else parse_driver(str(self.compat))
+        if newer and newer.cuda > device.driver.cuda and allows_forward_compatibility(device.gpu):
+            return device.with_compat(newer)
+        return device
 
     @property
     def listed_fleet(self) -> Fleet | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from kernelscan.containers.packages import Scanned, read_path, read_stream
 from kernelscan.containers.work import ScanOptions
 from kernelscan.errors import ReadError, UsageError
+from kernelscan.images import recognition
 from kernelscan.inputs import requests, saved_report
 from kernelscan.inventory.installation import InstalledSet, Origin
 from kernelscan.inventory.model import Inventory
@@ -80,6 +81,10 @@ class Reader:
         found = self._installation(request)
         return found.with_packages(self._attributed([found.packages], found.errors))
 
+    def anew(self) -> Reader:
+        """Without the indexes that a requirements file has added."""
+        return replace(self, parent=None)
+
     def with_workload(self, traces: Sequence[str]) -> Reader:
         if not traces:
             return self
@@ -102,7 +107,21 @@ class Reader:
         return found
 
     def _installation(self, request: requests.InstallationRequest) -> InstalledSet:
+        if isinstance(request, requests.Environment) and request.path and not request.conda_name:
+            request = requests.image(request.path) or request
+        if isinstance(request, requests.Image):
+            from kernelscan.images.reader import read_image
+
+            self.files_read.append(request.location)
+            index = self.index
+            return read_image(
+                request.location, request.tag, index.platform, self.options, index.use_cache
+            )
         if isinstance(request, requests.Environment):
+            if request.path and not request.conda_name and recognition.is_root(request.path):
+                from kernelscan.images.reader import read_root
+
+                return read_root(request.path, self.options)
             from kernelscan.environments.reader import read_requested
 
             return read_requested(request.path, request.conda_name, self.options)
@@ -152,6 +171,9 @@ class Reader:
                 return self.client.read_requirement(requirement)
             case requests.Unusable(argument, cause):
                 raise ReadError(cause, argument)
+            case requests.Image(location):
+                cause = "an image is an installation; give it alone, or use scan_image"
+                raise ReadError(cause, without_secrets(location))
 
 
 def _installable(request: requests.PackageRequest) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from kernelscan.formats import sniff
+from kernelscan.images import recognition
 from kernelscan.inputs import saved_report
 from kernelscan.wording import command_line, without_secrets
 
@@ -63,7 +64,14 @@ class Unusable:
     cause: str
 
 
-PackageRequest = LocalPath | Stream | SavedReport | Url | Project | Unusable
+@dataclass(frozen=True)
+class Image:
+    # A path, or docker://REFERENCE.
+    location: str
+    tag: str | None = None
+
+
+PackageRequest = LocalPath | Stream | SavedReport | Url | Project | Image | Unusable
 
 
 @dataclass(frozen=True)
@@ -84,7 +92,7 @@ class Dependencies:
     groups: tuple[str, ...] = ()
 
 
-InstallationRequest = Environment | Dependencies
+InstallationRequest = Environment | Dependencies | Image
 
 
 def parse(arguments: Iterable[str], *, accept_reports: bool = False) -> list[PackageRequest]:
@@ -104,10 +112,30 @@ def parse_one(argument: str, *, accept_reports: bool = False) -> PackageRequest:
         return Unusable(argument, f"this is a list of packages; to judge them, run: {command}")
     if os.path.lexists(argument):
         return local(argument, accept_reports)
-    return _remote(argument)
+    return image(argument) or _remote(argument)
+
+
+def image(argument: str) -> Image | None:
+    if argument.startswith(recognition.REGISTRY) or recognition.is_image(argument):
+        return Image(argument)
+    for colon in re.finditer(":", argument):
+        if recognition.is_image(path := argument[: colon.start()]):
+            return Image(path, argument[colon.end() :])
+    return None
+
+
+def installation(argument: str) -> InstallationRequest | None:
+    """An image, an environment or a list of packages, for a comparison."""
+    marks = (os.path.join(argument, mark) for mark in ("pyvenv.cfg", "conda-meta"))
+    if any(map(os.path.exists, marks)):
+        return Environment(argument)
+    is_list = _LISTS_PACKAGES.search(argument) and _is_plain_text(argument)
+    return Dependencies(files=(argument,)) if is_list else image(argument)
 
 
 def local(path: str, accept_reports: bool = False) -> PackageRequest:
+    if recognition.is_image(path):
+        return Image(path)
     return SavedReport(path) if accept_reports and saved_report.is_report(path) else LocalPath(path)
 
 

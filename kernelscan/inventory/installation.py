@@ -35,6 +35,22 @@ class Origin:
     files: tuple[str, ...] = ()
 
 
+class Compat(NamedTuple):
+    """A driver library that an image brings, for forward compatibility."""
+
+    folder: str
+    version: str
+    # The host branches that its note lists.
+    branches: tuple[int, ...]
+    # The image itself puts it on the library path.
+    is_forced: bool
+
+
+class Container(NamedTuple):
+    variables: Mapping[str, str]
+    compat: Compat | None = None
+
+
 @dataclass(frozen=True)
 class InstalledSet:
     name: str
@@ -47,6 +63,7 @@ class InstalledSet:
     origin: Origin = field(default_factory=Origin)
     # The extras and groups of a lock file that were not asked for.
     left_out: tuple[str, ...] = ()
+    container: Container | None = None
 
     def with_packages(self, packages: Iterable[Inventory]) -> InstalledSet:
         return replace(self, packages=tuple(packages))

@@ -233,6 +233,8 @@ class Inventory:
     module_loaders: tuple[str, ...] = ()
     unread: tuple[Unread, ...] = ()
     workload: WorkloadUse | None = None
+    # In an image: the last layer that brought GPU code of it, in words.
+    layer: str | None = None
     # An older reader saw less, so its report is compared only on what it could see.
     reader_version: int = READER_VERSION
     # Whoever has a wheel on disk may be its builder; one that came from elsewhere is a user's.

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kernelscan import wording
 from kernelscan.devices.device import Device
 from kernelscan.devices.drivers import Driver
 from kernelscan.inventory.installation import InstalledSet
-from kernelscan.predict import on_demand, package_findings, stall
+from kernelscan.predict import container, on_demand, package_findings, stall
 from kernelscan.predict.judge import Judge, every_gpu, installs_on
 from kernelscan.predict.ownership import Ownership
 from kernelscan.predict.parts import Part
@@ -37,6 +38,9 @@ class InstallationJudge:
 
     def matrix(self, driver: Driver | None = None) -> list[InstallationVerdict]:
         """A verdict for each capability on which the packages can be installed."""
+        if self._installation.container:
+            packages = self._installation.packages
+            return [self.verdict(d) for d in every_gpu(driver) if installs_on(d.gpu, packages)]
         rows = zip(every_gpu(driver), *(j.matrix(driver) for j in self.judges), strict=True)
         return [
             self._combine(device, verdicts)
@@ -45,7 +49,17 @@ class InstallationJudge:
         ]
 
     def verdict(self, device: Device) -> InstallationVerdict:
-        return self._combine(device, [judge.verdict(device) for judge in self.judges])
+        seen, findings = container.inside(self._installation.container, device)
+        verdict = self._combine(seen, [judge.verdict(seen) for judge in self.judges])
+        if fault := next((finding for finding in findings if finding.outcome), None):
+            verdict = replace(
+                verdict, outcome=Outcome.FAILS, summary=fault.brief, at_fault=(), culprits=()
+            )
+        return replace(
+            verdict,
+            findings=(*findings, *verdict.findings),
+            shared_findings=(*findings, *verdict.shared_findings),
+        )
 
     def _combine(self, device: Device, verdicts: Sequence[Verdict]) -> InstallationVerdict:
         shares = self._shares(verdicts)

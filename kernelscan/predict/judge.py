@@ -87,7 +87,7 @@ class Judge:
                 findings=(unsupported, *notes),
                 minimum_driver=minimum,
             )
-        cost = stall.total(self._stall(result) for result in assessment.libraries)
+        cost = stall.total(self._stall(result, device) for result in assessment.libraries)
         explained = [
             *self._findings(assessment, device, most_kernels),
             *package_findings.cache_overflow(cost, device),
@@ -111,8 +111,8 @@ class Judge:
             minimum_driver=minimum,
         )
 
-    def _stall(self, result: LibraryResult) -> stall.Stall:
-        return stall.of_library(result.running, result, self._around.is_dependency)
+    def _stall(self, result: LibraryResult, device: Device) -> stall.Stall:
+        return stall.of_library(result.running, result, device, self._around.is_dependency)
 
     def _counts(self, device: Device) -> ModuleCounts:
         counts: Counter[str] = Counter()

@@ -184,7 +184,7 @@ def stall_findings(result: LibraryResult, device: Device, is_dependency: bool) -
         items = [item for item in result.running if item.decision.outcome is outcome]
         if not items:
             continue
-        cost = stall.of_library(items, result, is_dependency)
+        cost = stall.of_library(items, result, device, is_dependency)
         amount = wording.size(sum(item.decision.stall_bytes for item in items))
         sources = sorted({str(item.decision.image.target) for item in items if item.decision.image})
         verb = "compiles" if outcome is Outcome.JIT else "recompiles"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from kernelscan import wording
+from kernelscan.devices.device import Device
 from kernelscan.inventory.model import Library
 from kernelscan.predict.loading import Decision
 from kernelscan.predict.usage import Judged, LibraryResult, count
@@ -68,16 +69,19 @@ def estimate(decisions: Iterable[Decision], costs: dict[Outcome, _Cost] = _COSTS
     return Stall(seconds, _rounded(largest), round(cache), seconds)
 
 
-def is_eager(library: Library) -> bool:
-    return library.kind == "binary" and (library.toolkit or (99, 0)) < _LAZY_LOADING_FROM
+def is_eager(library: Library, device: Device) -> bool:
+    is_old = (library.toolkit or (99, 0)) < _LAZY_LOADING_FROM
+    return library.kind == "binary" and (is_old or device.jit.eager)
 
 
-def of_library(items: Sequence[Judged], result: LibraryResult, is_dependency: bool) -> Stall:
+def of_library(
+    items: Sequence[Judged], result: LibraryResult, device: Device, is_dependency: bool
+) -> Stall:
     """As `estimate`, with the part that a job typically meets."""
     stalling = [item for item in items if item.decision.outcome in _COSTS]
     costs = _COSTS_OF_A_JOB if result.is_traced else _COSTS
     whole = estimate((item.decision for item in stalling), costs)
-    if not stalling or result.is_traced or is_eager(result.library):
+    if not stalling or result.is_traced or is_eager(result.library, device):
         return whole
     low, high = (
         min(job.share_of_bytes * everything, job.modules * largest)

@@ -103,6 +103,8 @@ class Rule(_Named):
     NOT_DEVICE_LINKED = "not-device-linked"
     UNREAD_FILE = "unread-file"
     PICKS_PER_GPU = "picks-per-gpu"
+    CONTAINER_REQUIREMENT = "container-requirement"
+    FORWARD_COMPATIBILITY = "forward-compatibility"
     UNKNOWN_NODE = "unknown-node"
     UNMATCHED_KERNELS = "unmatched-kernels"
 
@@ -245,3 +247,8 @@ class InstallationVerdict(Verdict):
     culprits: tuple[int, ...] = ()
     # Those of `findings` that belong to no single package.
     shared_findings: tuple[Finding, ...] = ()
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the image's NVIDIA_REQUIRE_* rejects the host, whatever its code would do."""
+        return any(finding.rule is Rule.CONTAINER_REQUIREMENT for finding in self.shared_findings)

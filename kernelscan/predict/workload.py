@@ -47,7 +47,7 @@ def narrowed(result: LibraryResult, use: WorkloadUse, device: Device) -> Library
         names = item.group.kernels if item.decision.cause is Cause.LINK_GAP else ()
         if lost := tuple(name for name in names if name in launched):
             judged.append(Judged(replace(item.group, kernels=lost, count=1), item.decision))
-    if stall.is_eager(library):
+    if stall.is_eager(library, device):
         judged = [*result.running, *(item for item in judged if not item.decision.outcome.runs)]
     return replace(result, judged=tuple(judged), is_traced=True)
 

@@ -1,4 +1,4 @@
-"""Inventories of remote wheels, kept in the user's cache folder."""
+"""Inventories of remote wheels and layers, kept in the user's cache folder."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -27,15 +28,24 @@ def _checksum(text: str) -> str:
 
 
 def load(key: str) -> Inventory | None:
-    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError, ReadError):
-        entry = json.loads(_path(key).read_bytes())
-        if entry["checksum"] == _checksum(key + json.dumps(entry["inventory"])):
-            return stored.load(entry["inventory"])
+    with suppress(ReadError):
+        return stored.load(load_json(key))
     return None
 
 
 def store(key: str, inventory: Inventory) -> None:
-    data = stored.dump(inventory)
+    store_json(key, stored.dump(inventory))
+
+
+def load_json(key: str) -> Any:
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+        entry = json.loads(_path(key).read_bytes())
+        if entry["checksum"] == _checksum(key + json.dumps(entry["inventory"])):
+            return entry["inventory"]
+    return None
+
+
+def store_json(key: str, data: Any) -> None:
     entry = json.dumps({"checksum": _checksum(key + json.dumps(data)), "inventory": data})
     path = _path(key)
     # A cache that cannot be written only costs time.

@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
-from requests.auth import HTTPBasicAuth
+from requests.auth import AuthBase, HTTPBasicAuth
 
 from kernelscan import limits
 from kernelscan.errors import ForbiddenError, ReadError
@@ -35,6 +35,20 @@ _log = logging.getLogger(__name__)
 
 class NotFoundError(ReadError):
     pass
+
+
+class UnauthorizedError(ReadError):
+    # The server's WWW-Authenticate.
+    challenge = ""
+
+
+class _Bearer(AuthBase):
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
 
 
 class _TransientError(ReadError):
@@ -95,7 +109,7 @@ class Http:
         )
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, _Adapter(max_retries=self._retry))
-        self._credentials: dict[Origin, HTTPBasicAuth] = {}
+        self._credentials: dict[Origin, AuthBase] = {}
 
     def remember_credentials(self, url: str) -> None:
         """They are sent to the URL's scheme, host and port, and nowhere else."""
@@ -103,6 +117,24 @@ class Http:
         if parts.username:
             user, password = unquote(parts.username), unquote(parts.password or "")
             self._credentials[place] = HTTPBasicAuth(user.encode(), password.encode())
+
+    def authorize(self, url: str, *, login: tuple[str, str] = ("", ""), token: str = "") -> None:
+        """As `remember_credentials`, for those that are not in the URL."""
+        basic = HTTPBasicAuth(login[0].encode(), login[1].encode())
+        self._credentials[origin(url)] = _Bearer(token) if token else basic
+
+    def small(
+        self, url: str, headers: dict[str, str], most: int, form: dict[str, str] | None = None
+    ) -> bytes:
+        """A whole answer of bounded size. A form is posted, and follows no redirect."""
+        with self._get(url, headers, stream=True, form=form) as response:
+            try:
+                data = response.raw.read(most + 1, decode_content=True)
+            except (urllib3.exceptions.HTTPError, OSError):
+                raise ReadError("the connection broke") from None
+        if len(data) > most:
+            raise ReadError(f"its answer is above the limit of {most} bytes")
+        return bytes(data)
 
     def page(self, url: str, accept: str) -> requests.Response:
         return self._get(url, {"Accept": accept}, stream=False)
@@ -169,7 +201,9 @@ class Http:
         except _RangeRefusedError:
             return self._get(url, {"Accept-Encoding": "identity"}, stream=True)
 
-    def _get(self, url: str, headers: dict[str, str], *, stream: bool) -> requests.Response:
+    def _get(
+        self, url: str, headers: dict[str, str], *, stream: bool, form: dict[str, str] | None = None
+    ) -> requests.Response:
         settings = self._settings
         _, host, port = place = origin(url)
         parts = urlsplit(url)
@@ -179,9 +213,12 @@ class Http:
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
         try:
             # requests drops the credentials when a redirect leaves this origin.
-            response = self._session.get(
+            response = self._session.request(
+                "POST" if form else "GET",
                 parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
                 headers=headers,
+                data=form,
+                allow_redirects=not form,
                 auth=self._credentials.get(place),
                 stream=stream,
                 timeout=settings.timeout,
@@ -195,7 +232,11 @@ class Http:
             raise self._gave_up(_explained(error, host)) from None
         if not response.ok:
             response.close()
-            raise self._gave_up(_refusal(response.status_code, "Range" in headers))
+            refusal = _refusal(response.status_code, "Range" in headers)
+            # After a redirect, the challenge is another server's, and gets no login.
+            if isinstance(refusal, UnauthorizedError) and origin(response.url) == place:
+                refusal.challenge = response.headers.get("WWW-Authenticate", "")
+            raise self._gave_up(refusal)
         return response
 
     def _gave_up(self, error: ReadError) -> ReadError:
@@ -208,7 +249,7 @@ def _refusal(status: int, asked_for_range: bool) -> ReadError:
     if status in (404, 410):
         return NotFoundError(f"HTTP {status}: not found")
     if status in (401, 403):
-        return (ForbiddenError if status == 403 else ReadError)(
+        return (ForbiddenError if status == 403 else UnauthorizedError)(
             f"HTTP {status}: access denied; check the credentials in the URL or .netrc"
         )
     if asked_for_range and status in (416, 501):

@@ -39,7 +39,9 @@ class InstallationAnswer:
         self._culprit = verdict.culprits[0] if verdict.culprits else None
         self._cause: Finding | None = None
         self._moving: set[int] = set()
-        if self._culprit is not None:
+        if self._culprit is None:
+            self._cause = next((f for f in verdict.shared_findings if f.outcome), None)
+        else:
             share = verdict.shares[self._culprit]
             causes = [f for f in share.verdict.findings if f.outcome is share.verdict.outcome]
             self._cause = causes[0] if causes else None
@@ -51,6 +53,7 @@ class InstallationAnswer:
         error = [f'"{self._cause.error}"'] if self._cause and self._cause.error else []
         is_ignored = any(r.ignored_by and r.finding is self._cause for r in self._rulings)
         sentence = self._sentence() + (" (ignored)" if is_ignored else "")
+        sentence += ", but the image refuses this host" * self._verdict.is_refused
         yield Answer(self._verdict.outcome, [_clipped(sentence), *error])
         rows = [
             *self._why(),
@@ -65,6 +68,8 @@ class InstallationAnswer:
         verdict = self._verdict
         if verdict.outcome is Outcome.NO_CUDA_CODE:
             return "no package holds CUDA code that could be judged"
+        if self._culprit is None and self._cause:
+            return self._cause.brief
         if self._culprit is None:
             subject = "the workload loads" if self._is_traced else "counts"
             return f"everything that {subject} has code for this GPU"
@@ -97,6 +102,8 @@ class InstallationAnswer:
             yield "Of which", wording.listed(times, max(self._room, 1))
         if cause:
             yield "Why", _described(cause)
+        if self._culprit is not None:
+            yield "From layer", self._packages[self._culprit].layer or ""
         # Of a library that is judged whole, a finding names samples and not the workload's own.
         if cause and self._is_traced and cause.library not in self._judged_whole:
             yield "Kernels", wording.listed(cause.kernels, 2 * self._room + 1)
@@ -132,6 +139,7 @@ class InstallationAnswer:
             ]
             yield "Moves with it", "; ".join(filter(None, parts))
         fine = [index for index, share in rest.items() if share.effect is Outcome.NATIVE]
+        fine = [] if self._cause and self._culprit is None else fine
         fine.sort(key=lambda index: self._ownership.owner(index) != index)
         fine.sort(key=lambda index: not self._ownership.is_theirs(index))
         yield "Fine", self._names(fine, most)
@@ -191,6 +199,7 @@ class InstallationAnswer:
 
 
 _NOTES_WORTH_A_LINE: Sequence[Rule] = (
+    Rule.FORWARD_COMPATIBILITY,
     Rule.UNMATCHED_KERNELS,
     Rule.LEFT_OVER,
     Rule.ASSUMED_DRIVER,

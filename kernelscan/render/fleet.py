@@ -24,7 +24,11 @@ def fleet_summary(run: Run) -> Iterator[Block]:
     verdicts = run.overall or [verdict for report in run.reports for verdict in report.verdicts]
     if not run.fleet or not (run.reports or run.overall):
         return
-    rows = [(n, state_of(v.outcome), _reason(v)) for v in verdicts for n in v.nodes]
+    rows = [
+        (n, "fail" if _is_refused(v) else state_of(v.outcome), _reason(v))
+        for v in verdicts
+        for n in v.nodes
+    ]
     rows += [(node.name, "unknown", "its GPU is not known") for node in run.fleet.unknown]
     rows.sort(key=lambda row: _STATES.index(row[1]))
     groups: dict[str, dict[str, list[str]]] = {state: defaultdict(list) for state in _STATES}
@@ -45,7 +49,13 @@ def fleet_summary(run: Run) -> Iterator[Block]:
     yield Fields(lines)
 
 
+def _is_refused(verdict: Verdict) -> bool:
+    return isinstance(verdict, InstallationVerdict) and verdict.is_refused
+
+
 def _reason(verdict: Verdict) -> str:
+    if _is_refused(verdict):
+        return f"on {verdict.gpu.name}, the image's requirement refuses driver {verdict.driver}"
     if verdict.outcome is Outcome.NO_CUDA_CODE:
         return f"{verdict.package} has no CUDA code"
     cause = verdict

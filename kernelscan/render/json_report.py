@@ -59,6 +59,7 @@ def render(run: Run, detail: Detail) -> str:
 def _package(report: PackageReport, detail: Detail) -> Json:
     return {
         **stored.dump(report.package, None if detail.all_kernels else NAMES_PER_GROUP),
+        **({"layer": report.package.layer} if report.package.layer else {}),
         "passed": report.passed,
         "verdicts": [_verdict(verdict, report) for verdict in report.verdicts],
         "findings": [_finding(ruling) for ruling in report.about(None)],

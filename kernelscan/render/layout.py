@@ -222,7 +222,7 @@ def _next_step(run: Run, detail: Detail) -> Iterator[Block]:
         if run.suggestion.command:
             yield Command(run.suggestion.command)
         yield Paragraph([run.suggestion.message], attached=True)
-    elif any(ruling.fails for _, ruling in run.every_ruling) and run.overall:
+    elif any(ruling.fails for _, ruling in run.every_ruling) and run.overall and not run.is_image:
         hints.append("--suggest finds a fix.")
     hints.append(None if detail.verbose else "-v shows all.")
     if any(hints):

@@ -41,6 +41,10 @@ class _CpuOnlyError(RejectedError):
 def suggest(
     reader: Reader, installation: InstalledSet, settings: Settings, devices: Sequence[Device]
 ) -> Suggestion:
+    if installation.container:
+        return Suggestion(
+            "An image is changed by rebuilding it; try --suggest on its requirements."
+        )
     if installation.errors:
         return Suggestion("Nothing is suggested until all of it can be read.")
     for device in devices:

@@ -1,0 +1,60 @@
+"""Compare two installations: does a GPU, or a node of the fleet, fare worse with the new one?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from kernelscan import wording
+from kernelscan.fleets.nodes import machines
+from kernelscan.gate.report import Run
+from kernelscan.gate.rulings import rule_on
+from kernelscan.gate.settings import Settings
+from kernelscan.inventory.installation import InstalledSet
+from kernelscan.predict.installation import InstallationJudge
+from kernelscan.predict.verdict import Finding, InstallationVerdict, Outcome, Rule
+
+
+def with_baseline(run: Run, old: InstalledSet, settings: Settings, *, alone: bool) -> Run:
+    """`alone` lets nothing but a regression fail, as a diff does."""
+    judge = InstallationJudge(old, strict=settings.strict)
+    if settings.devices:
+        pairs = list(zip(map(judge.verdict, settings.devices), run.overall, strict=True))
+    else:
+        before = {verdict.gpu: verdict for verdict in judge.matrix(settings.parsed_driver)}
+        pairs = [(before[new.gpu], new) for new in run.matrix() if new.gpu in before]
+    if alone:
+        reports = tuple(
+            replace(
+                report, gated=True, rulings=tuple(r._replace(fails=False) for r in report.rulings)
+            )
+            for report in run.reports
+        )
+        kept = (
+            r._replace(fails=r.fails and r.finding.rule is Rule.UNKNOWN_NODE) for r in run.rulings
+        )
+        run = replace(run, reports=reports, rulings=tuple(kept))
+    regressions = rule_on(_regressions(pairs, old.name), settings)
+    return replace(run, rulings=(*regressions, *run.rulings), errors=(*old.errors, *run.errors))
+
+
+def _regressions(
+    pairs: Sequence[tuple[InstallationVerdict, InstallationVerdict]], baseline: str
+) -> Iterator[Finding]:
+    for old, new in pairs:
+        if _badness(new) > _badness(old):
+            count = wording.counted(machines(new.nodes), "node")
+            nodes = f"{count} ({wording.listed(new.nodes, 3)}) with "
+            now = (
+                "refused by its requirement" if new.is_refused else f"{new.outcome} ({new.summary})"
+            )
+            yield Finding(
+                rule=Rule.REGRESSION,
+                severity="error",
+                message=f"{nodes * bool(new.nodes)}{new.gpu.by_example}: {old.outcome} in "
+                f"{baseline}, now {now}.",
+            )
+
+
+def _badness(verdict: InstallationVerdict) -> int:
+    return (Outcome.FAILS if verdict.is_refused else verdict.outcome).badness

@@ -1,0 +1,1 @@
+"""Container images as installations, with no engine and nothing unpacked."""

@@ -1,0 +1,80 @@
+"""The logins that Docker and Podman have stored."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from kernelscan.errors import ReadError
+from kernelscan.text_files import read_text
+
+HUB = "registry-1.docker.io"
+_HUB_KEYS = ("https://index.docker.io/v1/", "index.docker.io", "docker.io")
+_SECONDS = 60
+
+
+class Login(NamedTuple):
+    user: str
+    secret: str
+
+    @property
+    def is_refresh_token(self) -> bool:
+        return self.user == "<token>"
+
+
+def login_for(host: str) -> Login | None:
+    keys = _HUB_KEYS if host == HUB else (host,)
+    for path in filter(os.path.isfile, _files()):
+        try:
+            if login := _from_settings(json.loads(read_text(path)), keys):
+                return login
+        except (ValueError, KeyError, TypeError, AttributeError):
+            # Its message could quote a secret.
+            raise ReadError(f"the login for {host} in {path} cannot be read") from None
+    return None
+
+
+def _files() -> Iterator[str]:
+    variables = os.environ
+    yield variables.get("REGISTRY_AUTH_FILE", "")
+    docker = variables.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker")
+    yield os.path.join(docker, "config.json")
+    for folder in (variables.get("XDG_RUNTIME_DIR"), os.path.expanduser("~/.config")):
+        yield os.path.join(folder, "containers", "auth.json") if folder else ""
+
+
+def _from_settings(settings: Any, keys: tuple[str, ...]) -> Login | None:
+    own = next(filter(None, map(settings.get("credHelpers", {}).get, keys)), None)
+    if (helper := own or settings.get("credsStore")) and (login := _from_helper(helper, keys[0])):
+        return login
+    for key, entry in settings.get("auths", {}).items():
+        if key in keys or re.sub(r"^https?://|/(v[12]/?)?$", "", key) in keys:
+            if entry.get("identitytoken"):
+                return Login("<token>", entry["identitytoken"])
+            if entry.get("auth"):
+                user, _, secret = base64.b64decode(entry["auth"]).decode().partition(":")
+                return Login(user, secret)
+    return None
+
+
+def _from_helper(name: str, server: str) -> Login | None:
+    """A helper fails for a host that it does not know, and public images need no login."""
+    program = shutil.which(f"docker-credential-{name}") if re.fullmatch(r"[\w.-]+", name) else None
+    if program is None:
+        return None
+    try:
+        done = subprocess.run(
+            [program, "get"], input=server.encode(), capture_output=True, timeout=_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise ReadError(f"docker-credential-{name} did not answer") from None
+    if done.returncode:
+        return None
+    answer = json.loads(done.stdout)
+    return Login(str(answer["Username"]), str(answer["Secret"]))
