@@ -26,8 +26,8 @@ CASES = {
     "torch's module count": modules,
     "20 MB of magic numbers": repeated(FATBIN[:8]),
     "20 MB of fatbin headers": repeated(FATBIN[:16]),
-    "20 MB of headers with one valid entry": repeated(
-        builders.join_entries(FATBIN[16:], b"\1" * 64)
+    "20 MB of false fatbins, each around a real cubin": repeated(
+        builders.join_entries(builders.entry("sm_80", ballast=600), b"\1" * 64)
     ),
 }
 

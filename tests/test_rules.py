@@ -1,11 +1,17 @@
 """What the driver does with one module."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import kernelscan
+from kernelscan.devices.device import Device
+from kernelscan.devices.gpus import of_arch
 from kernelscan.devices.tables import capabilities
+from kernelscan.inventory.model import Library
+from kernelscan.predict.loading import decide, lacking_link_inputs
 from tests import builders as b
 
 
@@ -138,3 +144,36 @@ def test_a_driver_that_lacks_the_gpu_stands_for_a_failure():
     package = kernelscan.scan(b.fatbin("sm_120"))
     policies = (kernelscan.Policy(gpus="5090", driver="550", fail_on=f) for f in ("fails", "never"))
     assert [policy.check(package).passed for policy in policies] == [False, True]
+
+
+def linked_for_90(*inputs):
+    linked = kernelscan.scan(b.library("sm_90")).libraries[0].groups[0]
+    members = kernelscan.scan(b.library(*inputs)).libraries[0].groups
+    return Library("x.so", "binary", (replace(linked, device_linked=True),), members)
+
+
+def test_a_device_link_can_take_an_inputs_ptx():
+    h100 = Device.of(of_arch(90))
+    assert not lacking_link_inputs(linked_for_90("sm_90", "compute_80"), h100)
+    assert lacking_link_inputs(linked_for_90("sm_90", "compute_100"), h100)
+    assert not lacking_link_inputs(linked_for_90("compute_100"), h100)
+
+
+def test_a_relink_is_as_slow_as_its_slowest_input():
+    library = linked_for_90("sm_120", "compute_80")
+    assert decide(library.groups[0], library, Device.of(of_arch(120))).outcome == "jit"
+
+
+def test_tile_ir_starts_at_ampere():
+    package = kernelscan.scan(b.library(b.fatbin("tile_80", payload=b"tile")))
+    assert [package.check(gpu).outcome for gpu in ("T4", "A100")] == ["fails", "jit"]
+
+
+@pytest.mark.parametrize(("ptx_bytes", "outcome"), [(1000, "recompile"), (900_000, "jit")])
+def test_an_installation_is_named_for_its_longer_stall(ptx_bytes, outcome):
+    modules = b.fatbin("compute_90", ballast=ptx_bytes), b.fatbin("sm_100", ballast=2_000_000)
+    packages = [
+        kernelscan.scan(b.wheel({"x.so": b.library(m)}, n))
+        for n, m in zip("ab", modules, strict=True)
+    ]
+    assert kernelscan.Installation(packages).check("B300").outcome == outcome

@@ -327,3 +327,19 @@ def test_a_package_that_is_not_used_is_not_blamed(environment):
 def test_a_trace_from_other_versions_is_noticed(environment, report, name, severity):
     (finding,) = report("env", "venv", "--gpu=H100", "--workload", trace(ADD, name))["findings"]
     assert (finding["rule"], finding["severity"]) == ("unmatched-kernels", severity)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(b.ROOT.glob("tests/data/corpus/workloads/*.gz")), ids=lambda path: path.name
+)
+@pytest.mark.parametrize(
+    "change", [(b"", b""), (b'"kernel", "name"', b'"kernel","name"'), (b"void ", b"void\\u0020")]
+)
+def test_pytorchs_own_layout_gives_what_a_json_parser_does(path, change, monkeypatch):
+    monkeypatch.setattr(chrome, "_BATCH", 3000)
+    data = gzip.decompress(path.read_bytes()).replace(*change, 3)
+    chunks = [data[start : start + 999] for start in range(0, len(data), 999)]
+    events = json.loads(data)["traceEvents"]
+    assert set(chrome.read_chrome(chunks, set())) == {
+        event["name"] for event in events if event.get("cat") == "kernel"
+    }

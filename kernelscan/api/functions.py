@@ -1,4 +1,4 @@
-"""The public functions. Only `fetch`, `resolve` and `find` use the network."""
+"""The public functions. Only `fetch`, `resolve`, `find` and a docker:// image use the network."""
 
 from __future__ import annotations
 

@@ -39,13 +39,19 @@ def fleet_summary(run: Run) -> Iterator[Block]:
     others = f"{machines(run.fleet.others)} without one" if run.fleet.others else ""
     total = wording.counted(sum(counts.values()), "node")
     yield Heading(f"{total} with an NVIDIA GPU: {parts}", others)
+
+    def where(names: list[str]) -> str:
+        chosen = set(names)
+        gpus = dict.fromkeys(v.gpu.name for v in verdicts if not chosen.isdisjoint(v.nodes))
+        return "; ".join(filter(None, (wording.listed(gpus, 3), wording.listed(names, 3))))
+
     lines = []
     for state in ("fail", "unknown", "stall"):
         reasons = sorted(groups[state].items(), key=lambda item: -machines(item[1]))
         for reason, names in reasons[:_MOST_REASONS]:
-            lines.append((f"{machines(names)} {state}", f"{wording.listed(names, 3)}: {reason}"))
+            lines.append((f"{machines(names)} {state}", f"{reason} ({where(names)})"))
         if rest := [name for _, names in reasons[_MOST_REASONS:] for name in names]:
-            lines.append((f"{machines(rest)} {state}", f"{wording.listed(rest, 3)}: see below"))
+            lines.append((f"{machines(rest)} {state}", f"other causes ({where(rest)})"))
     yield Fields(lines)
 
 
@@ -55,11 +61,11 @@ def _is_refused(verdict: Verdict) -> bool:
 
 def _reason(verdict: Verdict) -> str:
     if _is_refused(verdict):
-        return f"on {verdict.gpu.name}, the image's requirement refuses driver {verdict.driver}"
+        return "the image's requirement refuses the driver"
     if verdict.outcome is Outcome.NO_CUDA_CODE:
         return f"{verdict.package} has no CUDA code"
     cause = verdict
     if isinstance(verdict, InstallationVerdict) and verdict.culprits and not verdict.outcome.runs:
         cause = verdict.shares[verdict.culprits[0]].verdict
-    subject = "" if isinstance(cause, InstallationVerdict) else f"{cause.package}, "
-    return f"on {verdict.gpu.name}, {subject}{cause.summary}"
+    subject = "" if isinstance(cause, InstallationVerdict) else f"{cause.package}: "
+    return subject + cause.summary

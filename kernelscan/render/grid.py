@@ -42,7 +42,10 @@ def grids(run: Run) -> Iterator[Grid]:
                 )
                 for verdict, effect, _ in shares
             ]
-    yield Grid(run.installation, "Package", columns, _worst_first(rows))
+    to_change = {
+        c.at_fault[0]: rows[c.at_fault[0]] for c in columns if set(c.at_fault[:1]) & rows.keys()
+    }
+    yield Grid(run.installation, "Package", columns, to_change | _worst_first(rows))
 
 
 def _of_package(report: PackageReport) -> Grid:

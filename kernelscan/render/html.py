@@ -70,7 +70,7 @@ def _column(verdict: Verdict) -> str:
 
 def _square(square: Square) -> str:
     badge = _badge(square.outcome) if square.counts else '<span class="quiet">not used</span>'
-    if not square.findings or not square.counts:
+    if not square.counts or all(finding.severity == "note" for finding in square.findings):
         return badge
     return f"<details><summary>{badge}</summary>{''.join(map(_cause, square.findings))}</details>"
 

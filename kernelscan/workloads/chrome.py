@@ -5,12 +5,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
+from stringzilla import Str
 
 from kernelscan import limits
 from kernelscan.errors import LimitError, ReadError
 
 _EVENTS = re.compile(rb'\A\s*\[|"traceEvents"\s*:\s*\[')
 _BETWEEN_EVENTS = re.compile(rb"\}\s*,(?=\s*\{)")
+_PYTORCHS_END = b"\n  },"
+_PYTORCHS_GAP = _PYTORCHS_END + b'\n  {\n    "ph": '
+_PYTORCHS_KERNEL = re.compile(rb'(?<="cat": )"kernel", "name": "')
 _BATCH = limits.MIB
 _LAST_STRETCH = 64 * limits.KIB
 # It can also lie in a string or an inner list, and then the batch does not decode.
@@ -50,9 +54,10 @@ def read_chrome(chunks: Iterable[bytes], archs: set[int]) -> Iterator[str]:
             opening = bytes(waiting[: start.end()])
             del waiting[: start.end()]
         if opening and len(waiting) >= wanted:
-            events = _take_batch(waiting)
-            wanted = _BATCH if events else 2 * len(waiting)
-            yield from _kernels(events)
+            before = len(waiting)
+            names = _take_pytorchs(waiting)
+            yield from _kernels(_take_batch(waiting)) if names is None else names
+            wanted = _BATCH if len(waiting) < before else 2 * before
         if len(waiting) > limits.TRACE_PIECE_BYTES:
             raise LimitError("not a Chrome trace, or a damaged one: no end of an event in sight")
     rest = opening + waiting
@@ -67,6 +72,25 @@ def read_chrome(chunks: Iterable[bytes], archs: set[int]) -> Iterator[str]:
         raise ReadError(f"not a whole Chrome trace: {reason}") from None
     archs.update(10 * gpu.compute_major + gpu.compute_minor for gpu in document.device_properties)
     archs.discard(0)
+
+
+def _take_pytorchs(waiting: bytearray) -> list[str] | None:
+    """Faster than decoding. None unless every kernel is laid out as PyTorch does."""
+    if (cut := waiting.rfind(_PYTORCHS_GAP)) < 0:
+        return None
+    batch, spelled = bytes(memoryview(waiting)[:cut]), set()
+    # This also stops at JAX's "kernel_details".
+    search, position = Str(batch).find, 0
+    while (position := search(b'"kernel', position)) >= 0:
+        if not (event := _PYTORCHS_KERNEL.match(batch, position)):
+            return None
+        position = batch.find(b'"', event.end())
+        spelled.add(batch[event.end() : position])
+        position = max(position, event.end())
+    if any(b"\\" in name for name in spelled) or (not spelled and search(b'"Kernel"') >= 0):
+        return None
+    del waiting[: cut + len(_PYTORCHS_END)]
+    return [name.decode(errors="replace") for name in spelled]
 
 
 def _take_batch(waiting: bytearray) -> list[_Event]:

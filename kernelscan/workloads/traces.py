@@ -10,6 +10,7 @@ from itertools import chain
 
 from kernelscan import limits
 from kernelscan.containers.codecs import OF_FORMAT
+from kernelscan.containers.work import read_ahead
 from kernelscan.errors import LimitError, ReadError, reading
 from kernelscan.formats import sniff
 from kernelscan.workloads.listings import read_listing
@@ -56,7 +57,7 @@ def _kernels(path: str, archs: set[int]) -> Iterator[str]:
         if _JSON.match(head):
             from kernelscan.workloads.chrome import read_chrome
 
-            yield from read_chrome(chunks, archs)
+            yield from read_chrome(read_ahead(chunk for chunk in chunks), archs)
         else:
             # PowerShell redirects output as UTF-16.
             is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
