@@ -57,6 +57,12 @@ def test_a_listing_that_went_through_a_spreadsheet(file, separator, quoting):
     assert seen("saved") == seen(LISTINGS / file)
 
 
+@pytest.mark.parametrize("header", ["Name, Driver Version", "GPU, Treiber"])
+def test_a_header_that_was_retyped_loses_no_driver(header):
+    b.write("saved", f"```\n{header}\nTesla T4, 535.183.01\n```")
+    assert seen("saved") == {("", "7.5", "535.183.01")}
+
+
 def test_a_plain_list_from_a_pipe(cli, report):
     listing = "# ours\nT4@535\nt4 @ 535\np5.48xlarge\nedge: 12.0@580.65.06  # spare\n"
     b.write("fleet.txt", listing)

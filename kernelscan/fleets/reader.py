@@ -40,6 +40,8 @@ def _entries(text: str) -> Iterable[Node | str]:
         raise ReadError("not a listing that can be read; save it as CSV, or give kubectl -o json")
     stripped = (line.replace("\xa0", " ").partition(" #")[0].strip() for line in text.splitlines())
     lines = [
-        line for line in stripped if line.strip(',;"\t') and not line.startswith(("#", "sep="))
+        line
+        for line in stripped
+        if line.strip(',;"\t') and not line.startswith(("#", "sep=", "```"))
     ]
     return read_slurm(lines) if is_slurm(lines) else read_table(lines)

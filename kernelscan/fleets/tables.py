@@ -30,7 +30,7 @@ def read_table(lines: Sequence[str]) -> Iterator[Node]:
         if header := _header(cells):
             columns, machine = header, machine + 1
             continue
-        row = {key: cells[i] for key, i in columns.items() if i < len(cells)} or _guessed(cells)
+        row = _guessed(cells) | {key: cells[i] for key, i in columns.items() if i < len(cells)}
         # Without a header, nothing says that two lines are one machine.
         machine += not columns
         name = row.get("host") or (host[1] if host else f"node {machine}")
@@ -51,7 +51,7 @@ def _cells(line: str) -> list[str]:
 
 
 def _header(cells: Sequence[str]) -> dict[str, int]:
-    names = [cell.lower() for cell in cells]
+    names = [re.sub(r"[ .-]+", "_", cell.lower()) for cell in cells]
     found = {
         key: names.index(n) for key, known in _COLUMNS.items() for n in known[::-1] if n in names
     }
