@@ -129,3 +129,8 @@ def test_instance_types_are_gpu_names():
     assert [parse_gpu(name).arch for name in names] == [75, 80, 90, 70, 61]
     table = rows(Path(kernelscan.__file__).parent / "devices/data/instances.csv")
     assert all(parse_gpu(row["gpu"]) for row in table)
+
+
+def test_a_reported_capability_beats_a_name():
+    b.write("fleet", "T4, 580.65.06, 12.0")
+    assert seen("fleet") == {("", "12.0", "580.65.06")}

@@ -237,3 +237,15 @@ def test_a_diff_of_environments_and_of_requirements(cli, index):
     pairs = ("old", "new"), ("new", "old"), ("old.txt", "new.txt"), ("new.txt", "old.txt")
     assert [cli("diff", *pair).exit_code for pair in pairs] == [1, 0, 1, 0]
     assert cli("env", "new", "--baseline=old").exit_code == 1
+
+
+def test_a_forced_compat_without_a_note_that_is_older_than_the_host():
+    files = {"compat/libcuda.so.570.10": b"code", "opt/x.so": NEW}
+    image = scan(files, variables=["LD_LIBRARY_PATH=/compat"])
+    assert [image.check("H100", driver).outcome for driver in ("550", "580")] == ["native", "fails"]
+
+
+def test_a_new_requirement_is_a_regression(cli):
+    old = save(layout(TAR), "old")
+    new = save(layout(TAR, variables=["CUDA_VERSION=13.1.0"]), "new")
+    assert [cli("diff", old, new, f"--gpu=H100@{n}").exit_code for n in (580, 595)] == [1, 0]

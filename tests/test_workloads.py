@@ -343,3 +343,14 @@ def test_pytorchs_own_layout_gives_what_a_json_parser_does(path, change, monkeyp
     assert set(chrome.read_chrome(chunks, set())) == {
         event["name"] for event in events if event.get("cat") == "kernel"
     }
+
+
+def test_a_shared_kernel_adds_nothing_in_another_library_that_is_used():
+    modules = [b.fatbin("sm_90", kernels=[name]) for name in ("one", "two", SHARED)]
+    files = FILES | {"vision.so": b.library(*modules)}
+    assert used(files, trace(ADD, SHARED, "one", "two"))["vision.so"] == 2
+
+
+def test_a_kernel_is_not_laid_to_a_module_that_the_traced_gpu_cannot_load():
+    modules = b.fatbin("sm_70", kernels=["k"], ballast=MB), b.fatbin("sm_90", kernels=["k"])
+    assert judged({"x.so": b.library(*modules)}, trace("k"), "H100").modules == (1, 0, 0, 0)

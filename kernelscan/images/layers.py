@@ -44,7 +44,8 @@ def read_layer(layer: Layer, options: ScanOptions) -> list[Entry]:
 
 
 def _entries(blob: ForwardBlob, walker: Walker) -> Iterator[Entry]:
-    if not blob.read_at(0, 1):
+    # An empty layer is common, and the tarfile of Python 3.10 stumbles over it.
+    if not blob.read_at(0, tarfile.BLOCKSIZE).strip(b"\0"):
         return
     file: Any = BlobFile(blob)
     archive = tarfile.TarFile(fileobj=file, errorlevel=2)
