@@ -56,7 +56,7 @@ def test_verdict(wheel, row):
 
 def test_modules_with_kernels():
     assert scanned("torch-2.11.0").check("T4").modules == (403, 0, 0, 99)
-    assert sum(scanned("onnxruntime_gpu-1.24.1").check("H100").modules) == 166
+    assert sum(scanned("onnxruntime_gpu-1.24.1").check("H100").modules) == 166 + 189  # embedded
 
 
 def test_onnxruntime_1_23_regressed_on_rtx_50():

@@ -1,5 +1,7 @@
 """Code outside fatbins, and PTX whose entry header misleads."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -112,3 +114,16 @@ def test_ptx_goes_by_its_text():
     assert "written for compute_90a" in str(kernelscan.scan(specific).check("5080"))
     assert outcome(filed_as_90(b.ptx(90, isa=(8, 8))), "H100", driver="550") == "fails"
     assert not kernelscan.Policy(require="90-virtual").check(kernelscan.scan(specific)).passed
+
+
+def test_misfiled_ptx_is_listed_as_filed_and_is_no_regression_from_an_older_report(report):
+    b.write("x.so", b.library(b.join_entries(b.entry("compute_90", payload=b.ptx("90a")))))
+    document = report("x.so")
+    (package,) = document["packages"]
+    (library,) = package["libraries"]
+    assert list(library["targets"]) == list(library["target_bytes"]) == ["compute_90"]
+    (image,) = library["groups"][0]["images"]
+    image["target"] = image.pop("filed_as")
+    del package["reader_version"]
+    b.write("old.json", json.dumps(document))
+    report("x.so", "--baseline=old.json")

@@ -13,7 +13,7 @@ from kernelscan.devices.drivers import Driver, newest_for
 from kernelscan.devices.gpus import Gpu
 from kernelscan.gate.kernels import KernelComparison, Lost
 from kernelscan.gate.matching import pair_libraries
-from kernelscan.inventory.model import Inventory, Library, bytes_per_target, targets_of
+from kernelscan.inventory.model import Inventory, Library, as_filed, bytes_per_target, targets_of
 from kernelscan.inventory.targets import SASS, Target, in_order
 from kernelscan.predict import advice, structure
 from kernelscan.predict.judge import Judge, every_gpu, installs_on
@@ -111,8 +111,14 @@ def _as_seen_by(reader_version: int, package: Inventory) -> Inventory:
     if reader_version < _READER_WITH_LINKS:
         package = replace(package, binaries=(), ptx_callers=())
     if reader_version < _READER_WITH_EMBEDDED_CODE:
-        visible = (lib for lib in package.libraries if not lib.in_archive)
-        package = replace(package, libraries=tuple(replace(lib, embedded=()) for lib in visible))
+        visible = (
+            replace(
+                lib, groups=as_filed(lib.groups), relocatable=as_filed(lib.relocatable), embedded=()
+            )
+            for lib in package.libraries
+            if not lib.in_archive
+        )
+        package = replace(package, libraries=tuple(visible))
     return package
 
 

@@ -78,9 +78,18 @@ def targets_of(groups: Iterable[ModuleGroup]) -> list[Target]:
     return in_order({image.target for group in groups for image in group.images})
 
 
+def as_filed(groups: Iterable[ModuleGroup]) -> tuple[ModuleGroup, ...]:
+    """With the targets that the entry headers give, whatever the PTX text says."""
+
+    def filed(image: Image) -> Image:
+        return image._replace(target=image.filed_as, filed_as=None) if image.filed_as else image
+
+    return tuple(replace(group, images=tuple(map(filed, group.images))) for group in groups)
+
+
 def count_targets(groups: Iterable[ModuleGroup]) -> dict[str, int]:
     counts: Counter[Target] = Counter()
-    for group in groups:
+    for group in as_filed(groups):
         for image in group.images:
             counts[image.target] += group.count
     return {str(target): counts[target] for target in in_order(counts)}

@@ -22,6 +22,7 @@ from kernelscan.inventory.model import (
     ModuleGroup,
     Unread,
     Version,
+    as_filed,
     bytes_per_target,
     dotted,
     parse_version,
@@ -64,7 +65,7 @@ def dump(inventory: Inventory, most_names: int | None = None) -> Json:
 
 
 def _dump_library(library: Library, most_names: int | None) -> Json:
-    sizes = bytes_per_target(library.groups + library.relocatable + library.embedded)
+    sizes = bytes_per_target(as_filed(library.groups + library.relocatable + library.embedded))
     return {
         "path": library.path,
         "kind": library.kind,

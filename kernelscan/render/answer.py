@@ -53,7 +53,7 @@ class InstallationAnswer:
         error = [f'"{self._cause.error}"'] if self._cause and self._cause.error else []
         is_ignored = any(r.ignored_by and r.finding is self._cause for r in self._rulings)
         sentence = self._sentence() + (" (ignored)" if is_ignored else "")
-        sentence += ", but the image refuses this host" * self._verdict.is_refused
+        sentence += "; NVIDIA_REQUIRE_* refuses this host" * self._verdict.is_refused
         yield Answer(self._verdict.outcome, [_clipped(sentence), *error])
         rows = [
             *self._why(),
