@@ -9,7 +9,7 @@ from typing import Any
 
 from kernelscan import limits
 from kernelscan.errors import ReadError
-from kernelscan.formats.sniff import Format
+from kernelscan.formats.sniff import Format, identify
 from kernelscan.formats.window import Chunks
 
 zlib: Any
@@ -91,6 +91,12 @@ OF_FORMAT: dict[Format, Codec] = {
     Format.XZ: xz,
     Format.ZSTD: zstd,
 }
+
+
+def of_head(head: bytes) -> Codec | None:
+    """The codec for a file that starts with these bytes, if it is compressed."""
+    file_format = identify(head)
+    return OF_FORMAT.get(file_format) if file_format else None
 
 
 def _streams(

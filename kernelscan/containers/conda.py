@@ -63,12 +63,10 @@ def read_conda(parts: Sequence[Member], name: str, source: str, walker: Walker) 
 
 
 def _inflated(part: Member, walker: Walker) -> Inflated:
-    packing = sniff.identify(part.head())
-    if packing not in codecs.OF_FORMAT:
+    if (codec := codecs.of_head(part.head())) is None:
         raise ReadError("damaged conda package: unknown compression", member=part.name)
-    assert packing
     assert walker.budget
-    return Inflated(part, codecs.OF_FORMAT[packing], walker.budget)
+    return Inflated(part, codec, walker.budget)
 
 
 def _described(text: bytes) -> Inventory:

@@ -42,11 +42,15 @@ class TarArchive(Container):
                     yield BlobMember(info.name.removeprefix("./"), data)
         except (tarfile.TarError, ValueError, RecursionError) as error:
             raise ReadError(f"damaged tar ({error})") from None
-        # tarfile takes a damaged header for the end.
         if archive.offset + tarfile.BLOCKSIZE > blob.size:
             raise ReadError("cut short: the tar has no end")
-        if blob.read_at(archive.offset, tarfile.BLOCKSIZE).strip(b"\0"):
-            raise ReadError(f"damaged tar: no header at offset {archive.offset}")
+        check_end(archive, blob)
+
+
+def check_end(archive: tarfile.TarFile, blob: Blob) -> None:
+    """tarfile takes a damaged header for the end."""
+    if blob.read_at(archive.offset, tarfile.BLOCKSIZE).strip(b"\0"):
+        raise ReadError(f"damaged tar: no header at offset {archive.offset}")
 
 
 def entries(archive: tarfile.TarFile, file: BlobFile) -> Iterator[tarfile.TarInfo]:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import csv
-import os
 import re
 from functools import cache
+
+from kernelscan.devices import tables
 
 
 @cache
 def _patterns() -> list[tuple[str, str]]:
-    path = os.path.join(os.path.dirname(__file__), "data", "instances.csv")
-    with open(path, encoding="utf-8", newline="") as file:
-        return [(row["pattern"], row["gpu"]) for row in csv.DictReader(file)]
+    return [(row["pattern"], row["gpu"]) for row in tables.rows("instances")]
 
 
 def gpu_of(instance_type: str) -> str | None:

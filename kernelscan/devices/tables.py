@@ -48,7 +48,7 @@ class Product(NamedTuple):
     segment: str
 
 
-def _rows(table: str) -> list[dict[str, str]]:
+def rows(table: str) -> list[dict[str, str]]:
     path = os.path.join(os.path.dirname(__file__), "data", f"{table}.csv")
     with open(path, encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
@@ -74,7 +74,7 @@ def capabilities() -> dict[int, Capability]:
             int(row["last_driver"]) if row["last_driver"] else None,
             _stack(*row["usual_stack"].split(";")) if row["usual_stack"] else None,
         )
-        for row in _rows("capabilities")
+        for row in rows("capabilities")
     }
 
 
@@ -88,7 +88,7 @@ def toolkits() -> tuple[Toolkit, ...]:
             int(row["oldest_sm"]),
             tuple(row["new_targets"].split()),
         )
-        for row in _rows("toolkits")
+        for row in rows("toolkits")
     )
 
 
@@ -96,7 +96,7 @@ def toolkits() -> tuple[Toolkit, ...]:
 def products() -> tuple[Product, ...]:
     return tuple(
         Product(row["name"], _arch(row), row["architecture"], row["segment"])
-        for row in _rows("gpus")
+        for row in rows("gpus")
     )
 
 

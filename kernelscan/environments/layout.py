@@ -12,6 +12,7 @@ from typing import NamedTuple
 from kernelscan.errors import ReadError
 from kernelscan.text_files import read_text
 
+PREFIX_MARKS = ("pyvenv.cfg", "conda-meta")
 _SITE_PATTERNS = ("local/lib/python*/*-packages", "[Ll]ib/site-packages", "lib*/p*y*/*-packages")
 _APPLICATION_DEPTH = 3
 
@@ -44,7 +45,7 @@ def active_prefix() -> str | None:
 
 
 def own_layout() -> Layout:
-    if _is_self_contained(sys.prefix):
+    if is_self_contained(sys.prefix):
         return find_layout(sys.prefix)
     user = site.getusersitepackages() if site.ENABLE_USER_SITE else None
     folders = [f for f in (user, *site.getsitepackages()) if f and os.path.isdir(f)]
@@ -89,7 +90,7 @@ def _of_interpreter(path: str) -> Layout:
 def _of_prefix(
     name: str, prefix: str, version: str | None = None, *, is_bundled: bool = False
 ) -> Layout | None:
-    own = _is_self_contained(prefix)
+    own = is_self_contained(prefix)
     folders = _site_folders(prefix, None if own else version)
     if not folders:
         is_conda = os.path.isdir(os.path.join(prefix, "conda-meta"))
@@ -138,8 +139,8 @@ def _python_version(path: str) -> str | None:
     return match[1] if match else None
 
 
-def _is_self_contained(prefix: str) -> bool:
-    return any(os.path.exists(os.path.join(prefix, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
+def is_self_contained(prefix: str) -> bool:
+    return any(os.path.exists(os.path.join(prefix, mark)) for mark in PREFIX_MARKS)
 
 
 def _matches(folder: str, pattern: str) -> list[str]:

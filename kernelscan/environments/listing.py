@@ -15,10 +15,9 @@ from kernelscan.environments.distributions import (
 )
 from kernelscan.environments.import_path import Importable, import_path
 from kernelscan.environments.layout import Layout
+from kernelscan.formats.sniff import SOURCE_SUFFIXES
 from kernelscan.inventory.model import canonical_name, is_extension_path
 
-# Source files are nine in ten of an environment's files, and are not worth opening.
-_SOURCE_SUFFIXES = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh")
 # A base conda prefix holds other environments and the package cache.
 _NOT_PART_OF_A_PREFIX = ("envs", "pkgs")
 
@@ -41,7 +40,7 @@ class Listing(NamedTuple):
 
 
 def list_environment(layout: Layout) -> Listing:
-    folder = Folder(_SOURCE_SUFFIXES)
+    folder = Folder(SOURCE_SUFFIXES)
     visible: list[Distribution] = []
     claims: dict[str, list[Distribution]] = defaultdict(list)
     followed = set()
@@ -62,7 +61,7 @@ def list_environment(layout: Layout) -> Listing:
             continue
         folder.add(entry.path, within=layout.prefix or entry.path)
         names = {canonical_name(distribution.named.name) for distribution in visible}
-        for distribution in python_distributions(entry.path, _SOURCE_SUFFIXES):
+        for distribution in python_distributions(entry.path, SOURCE_SUFFIXES):
             is_shadowed = _is_shadowed(distribution, entry.path, taken)
             if is_shadowed or canonical_name(distribution.named.name) in names:
                 hidden.update(distribution.files)
@@ -98,7 +97,7 @@ def _source_owner(entry: Importable, visible: list[Distribution]) -> Distributio
     for distribution in visible:
         if entry.through and file_key(entry.through) in distribution.files:
             return distribution
-    for egg in python_distributions(os.path.dirname(entry.path), _SOURCE_SUFFIXES):
+    for egg in python_distributions(os.path.dirname(entry.path), SOURCE_SUFFIXES):
         if known := next((d for d in visible if d.location == egg.location), None):
             return known
         visible.append(egg)
@@ -109,7 +108,7 @@ def _source_owner(entry: Importable, visible: list[Distribution]) -> Distributio
 def _add_conda(prefix: str, visible: list[Distribution], hidden: set[str]) -> None:
     # conda's Python packages have a RECORD too, which may miss files outside site-packages.
     by_name = {canonical_name(d.named.name): d for d in visible}
-    for conda in conda_distributions(prefix, _SOURCE_SUFFIXES):
+    for conda in conda_distributions(prefix, SOURCE_SUFFIXES):
         if not hidden.isdisjoint(conda.files):
             hidden.update(conda.files)
         elif same := by_name.get(canonical_name(conda.named.name)):

@@ -26,6 +26,8 @@ _TAR_CHECKSUM = re.compile(rb" *([0-7]{1,7})[ \0]+$")
 _LINK_INPUTS = {b"\xed\x43\x4e\x7f": "LTO-IR", b"BC\xc0\xde": "LLVM bitcode"}
 _CODE_SUFFIX = re.compile(r"\w\.(so|dll|pyd|cubin|fatbin|ptx|whl)(?![a-z])", re.IGNORECASE)
 _BOM = b"\xef\xbb\xbf"
+# Source files are nine in ten of an environment's files, and are not worth opening.
+SOURCE_SUFFIXES = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh")
 
 
 class Format(Enum):

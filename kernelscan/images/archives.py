@@ -13,8 +13,8 @@ from functools import partial
 from typing import IO, Any
 
 from kernelscan import limits
+from kernelscan.containers import codecs
 from kernelscan.containers.blob import Blob, BlobFile, FileBlob, ForwardBlob
-from kernelscan.containers.codecs import OF_FORMAT
 from kernelscan.errors import ReadError
 from kernelscan.formats import sniff
 from kernelscan.formats.window import Chunks
@@ -59,8 +59,7 @@ class _TarFiles(_Files):
 
     def __init__(self, file: IO[bytes]) -> None:
         self._whole = FileBlob(file)
-        packing = sniff.identify(self._whole.read_at(0, sniff.HEAD_BYTES))
-        self._codec = OF_FORMAT.get(packing) if packing else None
+        self._codec = codecs.of_head(self._whole.read_at(0, sniff.HEAD_BYTES))
         self._members: dict[str, tarfile.TarInfo] = {}
         self._documents: dict[int, bytes] = {}
         blob = self._open()

@@ -23,7 +23,6 @@ _RECORDS = re.compile(
 _DRIVER = re.compile(r"(^|/)libcuda\.so\.\d+\.\d+[\d.]*$")
 _NOTE = re.compile(rb'NVIDIA Corporation\0{1,4}(\{"format"[^\0]{1,2000})\0')
 _NOTE_BYTES = 2100
-_SOURCE_SUFFIXES = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh")
 
 
 @dataclass(eq=False)
@@ -41,7 +40,7 @@ class Entry:
 def read_entry(path: str, member: Member, walker: Walker) -> Entry:
     """A fault is kept with the entry, because a later layer may delete the file."""
     entry = Entry(path, "file")
-    if path.endswith(_SOURCE_SUFFIXES):
+    if path.endswith(sniff.SOURCE_SUFFIXES):
         return entry
     if _RECORDS.search(path) and member.size <= limits.IMAGE_DOCUMENT_BYTES:
         entry.text = b"".join(member.chunks()).decode("utf-8-sig", "replace")

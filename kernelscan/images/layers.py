@@ -11,10 +11,10 @@ from itertools import chain
 from typing import Any
 
 from kernelscan import limits
+from kernelscan.containers import codecs
 from kernelscan.containers.blob import Blob, BlobFile, FileBlob, ForwardBlob, SliceBlob
-from kernelscan.containers.codecs import OF_FORMAT
 from kernelscan.containers.single import BlobMember
-from kernelscan.containers.tar_archive import entries
+from kernelscan.containers.tar_archive import check_end, entries
 from kernelscan.containers.walker import Walker
 from kernelscan.containers.work import Progress, ScanOptions, read_ahead
 from kernelscan.errors import LimitError, ReadError
@@ -70,9 +70,7 @@ def _entries(blob: ForwardBlob, walker: Walker) -> Iterator[Entry]:
             yield Entry(path, "hardlink", _within_root(info.linkname))
         else:
             yield Entry(path, "folder" if info.isdir() else "file")
-    # tarfile takes a damaged header for the end.
-    if blob.read_at(archive.offset, tarfile.BLOCKSIZE).strip(b"\0"):
-        raise ReadError(f"damaged tar: no header at offset {archive.offset}")
+    check_end(archive, blob)
 
 
 def _within_root(name: str) -> str:
@@ -96,10 +94,8 @@ def _verified_tar(layer: Layer, progress: Progress) -> Chunks:
     chunks, head, size = stored(), b"", 0
     while len(head) < sniff.HEAD_BYTES and (more := next(chunks, b"")):
         head += more
-    packing, whole = sniff.identify(head[: sniff.HEAD_BYTES]), chain([head], chunks)
-    for chunk in (
-        OF_FORMAT[packing](whole, limits.MIB) if packing and packing in OF_FORMAT else whole
-    ):
+    codec, whole = codecs.of_head(head[: sniff.HEAD_BYTES]), chain([head], chunks)
+    for chunk in codec(whole, limits.MIB) if codec else whole:
         if (size := size + len(chunk)) > max(limits.RATIO_APPLIES_ABOVE, limits.RATIO * layer.size):
             raise LimitError(f"it inflates to more than {limits.RATIO} times its size")
         if layer.digest_is_of_tar:

@@ -8,7 +8,8 @@ from contextlib import closing, suppress
 from functools import partial
 
 from kernelscan import limits
-from kernelscan.containers.codecs import OF_FORMAT
+from kernelscan.containers import codecs
+from kernelscan.environments.layout import PREFIX_MARKS
 from kernelscan.errors import ReadError
 from kernelscan.formats import sniff
 
@@ -29,7 +30,7 @@ def is_image(path: str) -> bool:
         return False
     with suppress(OSError, ReadError), open(path, "rb") as file:
         head = file.read(sniff.HEAD_BYTES)
-        if (packing := sniff.identify(head)) and (codec := OF_FORMAT.get(packing)):
+        if codec := codecs.of_head(head):
             file.seek(0)
             with closing(codec(iter(partial(file.read, limits.MIB), b""), sniff.HEAD_BYTES)) as tar:
                 head = next(tar, b"")
@@ -43,6 +44,6 @@ def is_image(path: str) -> bool:
 def is_root(path: str) -> bool:
     with suppress(OSError):
         names = set(os.listdir(path))
-        is_prefix = not names.isdisjoint(("pyvenv.cfg", "conda-meta"))
+        is_prefix = not names.isdisjoint(PREFIX_MARKS)
         return not is_prefix and ("usr" in names or (bool(names) and names <= _OF_A_ROOT))
     return False

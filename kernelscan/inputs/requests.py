@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
+from kernelscan.environments.layout import is_self_contained
 from kernelscan.formats import sniff
 from kernelscan.images import recognition
 from kernelscan.inputs import saved_report
@@ -126,8 +127,7 @@ def image(argument: str) -> Image | None:
 
 def installation(argument: str) -> InstallationRequest | None:
     """An image, an environment or a list of packages, for a comparison."""
-    marks = (os.path.join(argument, mark) for mark in ("pyvenv.cfg", "conda-meta"))
-    if any(map(os.path.exists, marks)):
+    if is_self_contained(argument):
         return Environment(argument)
     is_list = _LISTS_PACKAGES.search(argument) and _is_plain_text(argument)
     return Dependencies(files=(argument,)) if is_list else image(argument)

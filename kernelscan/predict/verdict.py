@@ -207,6 +207,11 @@ class Verdict:
         driver = f"driver {self.driver}" if self.driver else "assuming a current driver"
         return f"{self.gpu}, {driver}"
 
+    @property
+    def is_refused(self) -> bool:
+        """Whether an image's NVIDIA_REQUIRE_* rejects the host, whatever its code would do."""
+        return any(finding.rule is Rule.CONTAINER_REQUIREMENT for finding in self.findings)
+
     def __bool__(self) -> bool:
         """Whether the package runs, with or without a stall."""
         return self.outcome.runs
@@ -247,8 +252,3 @@ class InstallationVerdict(Verdict):
     culprits: tuple[int, ...] = ()
     # Those of `findings` that belong to no single package.
     shared_findings: tuple[Finding, ...] = ()
-
-    @property
-    def is_refused(self) -> bool:
-        """Whether the image's NVIDIA_REQUIRE_* rejects the host, whatever its code would do."""
-        return any(finding.rule is Rule.CONTAINER_REQUIREMENT for finding in self.shared_findings)

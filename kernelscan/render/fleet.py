@@ -25,7 +25,7 @@ def fleet_summary(run: Run) -> Iterator[Block]:
     if not run.fleet or not (run.reports or run.overall):
         return
     rows = [
-        (n, "fail" if _is_refused(v) else state_of(v.outcome), _reason(v))
+        (n, "fail" if v.is_refused else state_of(v.outcome), _reason(v))
         for v in verdicts
         for n in v.nodes
     ]
@@ -55,12 +55,8 @@ def fleet_summary(run: Run) -> Iterator[Block]:
     yield Fields(lines)
 
 
-def _is_refused(verdict: Verdict) -> bool:
-    return isinstance(verdict, InstallationVerdict) and verdict.is_refused
-
-
 def _reason(verdict: Verdict) -> str:
-    if _is_refused(verdict):
+    if verdict.is_refused:
         return "the image's requirement refuses the driver"
     if verdict.outcome is Outcome.NO_CUDA_CODE:
         return f"{verdict.package} has no CUDA code"

@@ -15,7 +15,7 @@ from kernelscan.gate.rulings import Ruling
 from kernelscan.inventory.model import Inventory, Library, ModuleGroup, dotted, targets_of
 from kernelscan.inventory.targets import PTX, SASS, Target, capability
 from kernelscan.predict import structure
-from kernelscan.predict.verdict import InstallationVerdict, Outcome, Verdict
+from kernelscan.predict.verdict import Outcome, Verdict
 from kernelscan.render.document import Detail, Table
 
 if TYPE_CHECKING:
@@ -59,9 +59,8 @@ def verdict_table(results: Sequence[Verdict], run_rulings: Sequence[Ruling]) -> 
     def reason(verdict: Verdict) -> str:
         causes = [id(finding) in ignored for finding in verdict.findings if finding.outcome]
         mark = "" if not any(causes) else " (ignored)" if all(causes) else " (ignored in part)"
-        is_refused = isinstance(verdict, InstallationVerdict) and verdict.is_refused
         return "; ".join(
-            filter(None, [verdict.summary + mark, "the image refuses it" * is_refused])
+            filter(None, [verdict.summary + mark, "the image refuses it" * verdict.is_refused])
         )
 
     several = len({result.driver for result in results}) > 1

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain
 
 from kernelscan import limits
-from kernelscan.containers.codecs import OF_FORMAT
+from kernelscan.containers.codecs import of_head
 from kernelscan.containers.work import read_ahead
 from kernelscan.errors import LimitError, ReadError, reading
 from kernelscan.formats import sniff
@@ -49,9 +49,8 @@ def _kernels(path: str, archs: set[int]) -> Iterator[str]:
             yield from read_sqlite(path, archs)
             return
         chunks: Iterator[bytes] = chain([head], iter(partial(file.read, limits.MIB), b""))
-        if (packing := sniff.identify(head)) in OF_FORMAT:
-            assert packing
-            chunks = OF_FORMAT[packing](chunks, limits.MIB)
+        if codec := of_head(head):
+            chunks = codec(chunks, limits.MIB)
         head = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
         chunks = chain([head], chunks)
         if _JSON.match(head):
