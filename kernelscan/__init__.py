@@ -32,8 +32,8 @@ __all__ = [
 ]
 _HOMES = (
     "errors",
-    "predict.verdict",
-    "gate.settings",
+    "checks.verdict",
+    "policy.settings",
     "api.results",
     "api.functions",
     "api.policy",
@@ -52,10 +52,10 @@ if TYPE_CHECKING:
     )
     from kernelscan.api.policy import Policy, assert_supports
     from kernelscan.api.results import Installation, Package, Report
+    from kernelscan.checks.verdict import Finding, InstallationVerdict, Outcome, Verdict
     from kernelscan.errors import KernelscanError, ReadError, UsageError
-    from kernelscan.gate.report import Suggestion
-    from kernelscan.gate.settings import Ignore
-    from kernelscan.predict.verdict import Finding, InstallationVerdict, Outcome, Verdict
+    from kernelscan.policy.report import Suggestion
+    from kernelscan.policy.settings import Ignore
 else:
     # Loaded at first use, so that the command can take care of Ctrl-C before anything else.
     def __getattr__(name: str) -> object:

@@ -22,18 +22,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from kernelscan.containers.folder import Folder
+from kernelscan.binary import sniff
+from kernelscan.binary.cuda import loose
+from kernelscan.binary.grouping import build_library
+from kernelscan.binary.module import SAMPLE_ONLY, Placement
+from kernelscan.binary.reader import scan_host
+from kernelscan.binary.window import MappedWindow
+from kernelscan.checks.kernels import stall
+from kernelscan.checks.kernels.cuda.loading import decide
+from kernelscan.checks.kernels.decisions import Cause
 from kernelscan.devices.device import JitSettings
 from kernelscan.devices.local import detect
-from kernelscan.formats import sniff
-from kernelscan.formats.cuda import loose
-from kernelscan.formats.grouping import build_library
-from kernelscan.formats.module import SAMPLE_ONLY, Placement
-from kernelscan.formats.reader import scan_host
-from kernelscan.formats.window import MappedWindow
-from kernelscan.predict import stall
-from kernelscan.predict.cuda.loading import decide
-from kernelscan.predict.decisions import Cause
+from kernelscan.sources.files.folder import Folder
 
 NO_IMAGE, PTX_TOO_NEW, JIT_DISABLED = 209, 222, 223
 

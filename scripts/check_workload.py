@@ -16,10 +16,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import kernelscan
-from kernelscan.formats.module import SAMPLE_ONLY
-from kernelscan.formats.reader import scan_host
-from kernelscan.formats.sniff import Format
-from kernelscan.formats.window import MappedWindow
+from kernelscan.binary.module import SAMPLE_ONLY
+from kernelscan.binary.reader import scan_host
+from kernelscan.binary.sniff import Format
+from kernelscan.binary.window import MappedWindow
 
 SITE = Path(sysconfig.get_path("purelib"))
 TRACED = """

@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["kernelscan"]):
     # What is imported late would otherwise go without coverage.
     for module in pkgutil.walk_packages(kernelscan.__path__, "kernelscan."):
         importlib.import_module(module.name)
-    from tests.test_fuzz_target import exercise, rocm_seeds, seeds
+    from tests.binary.test_fuzz_target import exercise, rocm_seeds, seeds
 
 
 folder = Path(sys.argv[1])

@@ -11,7 +11,7 @@ from hypothesis import settings
 import kernelscan
 from kernelscan.cli.main import main
 from kernelscan.devices.amd import local as amd_local
-from kernelscan.remote import http
+from kernelscan.sources.index import http
 from tests import builders
 from tests.index_server import IndexServer
 

@@ -10,10 +10,10 @@ from kernelscan.api.results import Installation, Package, Report, as_package
 from kernelscan.api.sources import Path, Source, Traces
 from kernelscan.arguments import DriverName, GpuNames, expect, gpu_texts, one_or_many
 from kernelscan.errors import ReadError, UsageError
-from kernelscan.gate.choices import Choices
-from kernelscan.gate.settings import Ignore
-from kernelscan.inputs import requests
-from kernelscan.inputs.reader import Found, IndexOptions
+from kernelscan.policy.choices import Choices
+from kernelscan.policy.settings import Ignore
+from kernelscan.sources import requests
+from kernelscan.sources.reader import Found, IndexOptions
 
 
 def scan(source: Source, *, all_kernels: bool = False, workload: Traces = None) -> Package:

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kernelscan.checks.verdict import Finding, Rule
 from kernelscan.errors import ReadError, UsageError
-from kernelscan.gate.check import check, finish_run
-from kernelscan.gate.choices import Choices
-from kernelscan.gate.fleet import doubtful_nodes
-from kernelscan.gate.installation import check_installation
-from kernelscan.gate.report import Run
-from kernelscan.gate.rollout import with_baseline
-from kernelscan.gate.rulings import rule_on
-from kernelscan.gate.settings import NEVER
-from kernelscan.inputs import requests
-from kernelscan.inputs.reader import Found, Reader
-from kernelscan.inventory.installation import InstalledSet
-from kernelscan.inventory.model import Inventory
-from kernelscan.predict.verdict import Finding, Rule
+from kernelscan.model.installation import InstalledSet
+from kernelscan.model.inventory import Inventory
+from kernelscan.policy.check import check, finish_run
+from kernelscan.policy.choices import Choices
+from kernelscan.policy.fleet import doubtful_nodes
+from kernelscan.policy.installation import check_installation
+from kernelscan.policy.report import Run
+from kernelscan.policy.rollout import with_baseline
+from kernelscan.policy.rulings import rule_on
+from kernelscan.policy.settings import NEVER
+from kernelscan.sources import requests
+from kernelscan.sources.reader import Found, Reader
 
 
 def check_packages(

@@ -10,9 +10,9 @@ from kernelscan.api.results import Installation, Package, Report
 from kernelscan.api.sources import Source, Traces
 from kernelscan.arguments import DriverName, GpuNames
 from kernelscan.errors import UsageError
-from kernelscan.gate.check import check, finish_run
-from kernelscan.gate.installation import check_installation
-from kernelscan.gate.settings import Settings
+from kernelscan.policy.check import check, finish_run
+from kernelscan.policy.installation import check_installation
+from kernelscan.policy.settings import Settings
 
 Subject = Package | Installation | Source
 

@@ -7,19 +7,19 @@ from dataclasses import dataclass, fields
 from typing import TypeVar
 
 from kernelscan.arguments import DriverName, GpuName, GpuNames, expect, gpu_text
+from kernelscan.checks.kernels.installation import InstallationCheck
+from kernelscan.checks.kernels.package import PackageCheck
+from kernelscan.checks.verdict import Finding, InstallationVerdict, Verdict
 from kernelscan.devices.naming import AnyDevice
 from kernelscan.errors import UsageError
-from kernelscan.gate.report import Run, Suggestion
-from kernelscan.gate.settings import Settings
-from kernelscan.inputs.reader import Reader
-from kernelscan.inputs.requests import InstallationRequest
-from kernelscan.inventory.installation import InstalledSet
-from kernelscan.inventory.model import Inventory
-from kernelscan.inventory.vendors import Vendor
-from kernelscan.predict.installation import InstallationJudge
-from kernelscan.predict.judge import Judge
-from kernelscan.predict.verdict import Finding, InstallationVerdict, Verdict
-from kernelscan.render import Detail, render
+from kernelscan.model.installation import InstalledSet
+from kernelscan.model.inventory import Inventory
+from kernelscan.model.vendors import Vendor
+from kernelscan.policy.report import Run, Suggestion
+from kernelscan.policy.settings import Settings
+from kernelscan.report import Detail, render
+from kernelscan.sources.reader import Reader
+from kernelscan.sources.requests import InstallationRequest
 from kernelscan.wording import counted, listed, plain
 
 _Verdict = TypeVar("_Verdict", bound=Verdict)
@@ -35,7 +35,7 @@ class Package(Inventory):
         self, gpu: GpuName, driver: DriverName | None = None, *, strict: bool = False
     ) -> Verdict:
         """Judge it on a GPU: "RTX 5090", (12, 0), "gfx1100", or this machine's worst: "local"."""
-        judge = Judge(self, strict=strict, all_kernels=self._all_kernels)
+        judge = PackageCheck(self, strict=strict, all_kernels=self._all_kernels)
         return _worst(map(judge.verdict, _devices(gpu, driver, self.vendors)))
 
     def __repr__(self) -> str:
@@ -86,7 +86,7 @@ class Installation:
         self, gpu: GpuName, driver: DriverName | None = None, *, strict: bool = False
     ) -> InstallationVerdict:
         """Judge it on a GPU, as `Package.check` does. The verdict also has `at_fault`."""
-        judge = InstallationJudge(self._facts, strict=strict, all_kernels=self._all_kernels)
+        judge = InstallationCheck(self._facts, strict=strict, all_kernels=self._all_kernels)
         return _worst(map(judge.verdict, _devices(gpu, driver, judge.vendors)))
 
     def suggest(

@@ -9,10 +9,10 @@ from typing import IO, Any
 
 from kernelscan.api.results import Package
 from kernelscan.arguments import one_or_many, wrong_type
-from kernelscan.containers.work import ScanOptions
 from kernelscan.errors import UsageError
-from kernelscan.inputs import requests
-from kernelscan.inputs.reader import Found, IndexOptions, Reader
+from kernelscan.sources import requests
+from kernelscan.sources.files.work import ScanOptions
+from kernelscan.sources.reader import Found, IndexOptions, Reader
 
 Path = str | os.PathLike[str]
 Source = Path | bytes | bytearray | memoryview | IO[bytes]

@@ -13,8 +13,8 @@ from kernelscan.cli.output import print_text
 from kernelscan.devices import gpus as gpu_names
 from kernelscan.devices.amd import gpus as amd_gpus
 from kernelscan.errors import UsageError
-from kernelscan.inputs import requests
-from kernelscan.render import tables, text
+from kernelscan.report import tables, text
+from kernelscan.sources import requests
 
 
 @click.command()

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from kernelscan.binary import sniff
 from kernelscan.cli.options import Flags
 from kernelscan.errors import UsageError, suggestion
-from kernelscan.formats import sniff
-from kernelscan.render import FORMATS
+from kernelscan.report import FORMATS
 
 STANDARD_OUTPUT = "-"
 

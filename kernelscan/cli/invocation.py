@@ -8,13 +8,13 @@ from typing import Concatenate, ParamSpec
 
 from kernelscan.cli.options import Flags
 from kernelscan.cli.output import Output, ProgressBar
-from kernelscan.containers.work import ScanOptions, default_jobs
 from kernelscan.errors import UsageError
-from kernelscan.gate.choices import Choices
-from kernelscan.gate.config import INPUT_KEYS, Config, find_config, load_config
-from kernelscan.gate.report import Run
-from kernelscan.gate.settings import Settings
-from kernelscan.inputs.reader import IndexOptions, Reader
+from kernelscan.policy.choices import Choices
+from kernelscan.policy.config import INPUT_KEYS, Config, find_config, load_config
+from kernelscan.policy.report import Run
+from kernelscan.policy.settings import Settings
+from kernelscan.sources.files.work import ScanOptions, default_jobs
+from kernelscan.sources.reader import IndexOptions, Reader
 
 Arguments = ParamSpec("Arguments")
 

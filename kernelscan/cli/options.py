@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import click
 
 from kernelscan.errors import UsageError
-from kernelscan.gate.settings import FAIL_ON
-from kernelscan.render import FORMATS
+from kernelscan.policy.settings import FAIL_ON
+from kernelscan.report import FORMATS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Flags = dict[str, Any]

@@ -14,11 +14,11 @@ import click
 
 from kernelscan.cli.destinations import STANDARD_OUTPUT, destinations, refuse_to_overwrite
 from kernelscan.cli.options import Flags
-from kernelscan.containers.work import Progress
 from kernelscan.errors import KernelscanError
-from kernelscan.gate.report import Run
-from kernelscan.render import Detail, render
-from kernelscan.render.conclusion import conclusion
+from kernelscan.policy.report import Run
+from kernelscan.report import Detail, render
+from kernelscan.report.conclusion import conclusion
+from kernelscan.sources.files.work import Progress
 from kernelscan.wording import plain
 
 _BAR_WIDTH = 24

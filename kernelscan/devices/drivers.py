@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kernelscan.devices.tables import Toolkit, capabilities, toolkits
 from kernelscan.errors import UsageError
-from kernelscan.inventory.model import Version, dotted
+from kernelscan.model.inventory import Version, dotted
 
 _BEYOND_ANY = (99, 0)
 _BEFORE_THE_TABLE = (9, 2)

@@ -15,8 +15,8 @@ from kernelscan.devices.tables import (
     products,
 )
 from kernelscan.errors import UsageError, suggestion
-from kernelscan.inventory.targets import SASS, Target, capability
-from kernelscan.inventory.vendors import NVIDIA, Vendor
+from kernelscan.model.targets import SASS, Target, capability
+from kernelscan.model.vendors import NVIDIA, Vendor
 
 Words = frozenset[str]
 

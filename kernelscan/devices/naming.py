@@ -13,7 +13,7 @@ from kernelscan.devices.amd.gpus import AmdGpu
 from kernelscan.devices.device import Device
 from kernelscan.devices.gpus import Gpu
 from kernelscan.errors import UsageError
-from kernelscan.inventory.vendors import VENDORS, Vendor
+from kernelscan.model.vendors import VENDORS, Vendor
 
 AnyGpu = Gpu | AmdGpu
 AnyDevice = Device | AmdDevice

@@ -7,7 +7,7 @@ import os
 from functools import cache
 from typing import NamedTuple
 
-from kernelscan.inventory.model import Version, parse_version
+from kernelscan.model.inventory import Version, parse_version
 
 # CUDA 12.8 and 12.9 call Jetson Thor sm_101; 13.0 renamed it.
 THOR = 110

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from kernelscan.inputs.reader import IndexOptions
-from kernelscan.inventory.installation import Origin
+from kernelscan.model.installation import Origin
+from kernelscan.sources.reader import IndexOptions
 from kernelscan.wording import command_line
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kernelscan.devices import drivers, tables
 from kernelscan.devices.naming import AnyDevice, of_nvidia
 from kernelscan.errors import ReadError
-from kernelscan.inventory.model import Version, canonical_name, parse_version
+from kernelscan.model.inventory import Version, canonical_name, parse_version
 from kernelscan.text_files import read_text
 
 # Names another table, for a mirror.

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
-from kernelscan.inventory import requirements
-from kernelscan.inventory.installation import InstalledSet
-from kernelscan.inventory.model import Inventory, canonical_name
-from kernelscan.predict.ownership import Ownership
+from kernelscan.checks.dependencies import DependencyGraph
+from kernelscan.model import requirements
+from kernelscan.model.installation import InstalledSet
+from kernelscan.model.inventory import Inventory, canonical_name
 from kernelscan.search.trials import RejectedError, Trials
 
 if TYPE_CHECKING:
-    from kernelscan.remote.client import Client
+    from kernelscan.sources.index.client import Client
 
 
 class Move(NamedTuple):
@@ -34,7 +34,7 @@ def move(
     client: Client, trials: Trials, before: InstalledSet, culprit: int, version: Version
 ) -> Move:
     """Everything that forbids the new release moves with it, by as little as it can."""
-    ownership, packages = Ownership(before), before.packages
+    ownership, packages = DependencyGraph(before), before.packages
     names = [canonical_name(package.name) for package in packages]
     current = version_of(packages[culprit])
     is_downgrade = current is not None and Version(version.public) < Version(current.public)
@@ -91,7 +91,7 @@ def _has_kernels(package: Inventory) -> bool:
     return package.has_cuda_code or package.has_rocm_code
 
 
-def _with_extras(ownership: Ownership, index: int) -> str:
+def _with_extras(ownership: DependencyGraph, index: int) -> str:
     """Its name with the extras that brought its GPU code, as in jax[cuda12]."""
     extras = {
         edge.extra
@@ -107,7 +107,7 @@ def _to_name(
     after: InstalledSet, arrived: Iterable[Inventory], movers: dict[str, str], free: set[str]
 ) -> dict[str, str]:
     """The movers, and the faulty dependencies that no pin would bring along."""
-    ownership = Ownership(after)
+    ownership = DependencyGraph(after)
     pinned = {
         canonical_name(after.packages[index].name)
         for index, edges in ownership.requirers.items()

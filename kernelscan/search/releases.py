@@ -6,20 +6,20 @@ import re
 from typing import TYPE_CHECKING
 
 from kernelscan.errors import ReadError, UnresolvableError
-from kernelscan.gate.check import check
-from kernelscan.gate.installation import check_installation
-from kernelscan.gate.report import Attempt, PackageReport, Run, Search
-from kernelscan.gate.settings import Settings
-from kernelscan.inputs.reader import Found, Reader
-from kernelscan.inventory.installation import InstalledSet
-from kernelscan.inventory.model import canonical_name
-from kernelscan.inventory.requirements import name_of
+from kernelscan.model.installation import InstalledSet
+from kernelscan.model.inventory import canonical_name
+from kernelscan.model.requirements import name_of
+from kernelscan.policy.check import check
+from kernelscan.policy.installation import check_installation
+from kernelscan.policy.report import Attempt, PackageReport, Run, Search
+from kernelscan.policy.settings import Settings
 from kernelscan.search.commands import index_flags
 from kernelscan.search.trials import RejectedError, Trials
+from kernelscan.sources.reader import Found, Reader
 from kernelscan.wording import command_line
 
 if TYPE_CHECKING:
-    from kernelscan.remote.index import Release
+    from kernelscan.sources.index.index import Release
 
 
 def newest_working(

@@ -8,30 +8,30 @@ from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
+from kernelscan.checks.dependencies import DependencyGraph
+from kernelscan.checks.kernels.cuda.package_findings import unsupported_gpu
+from kernelscan.checks.kernels.installation import InstallationCheck
+from kernelscan.checks.verdict import InstallationVerdict, Outcome
 from kernelscan.devices import drivers
 from kernelscan.devices.naming import AnyDevice, of_nvidia, with_driver
 from kernelscan.errors import ForbiddenError, NoReleaseError, ReadError, UnresolvableError
-from kernelscan.gate.installation import check_installation
-from kernelscan.gate.report import Run, Suggestion
-from kernelscan.gate.settings import Settings
-from kernelscan.inputs.reader import Reader
-from kernelscan.inventory.installation import InstalledSet
-from kernelscan.inventory.model import Inventory, canonical_name
-from kernelscan.inventory.vendors import NVIDIA
-from kernelscan.predict.cuda.package_findings import unsupported_gpu
-from kernelscan.predict.installation import InstallationJudge
-from kernelscan.predict.ownership import Ownership
-from kernelscan.predict.verdict import InstallationVerdict, Outcome
+from kernelscan.model.installation import InstalledSet
+from kernelscan.model.inventory import Inventory, canonical_name
+from kernelscan.model.vendors import NVIDIA
+from kernelscan.policy.installation import check_installation
+from kernelscan.policy.report import Run, Suggestion
+from kernelscan.policy.settings import Settings
 from kernelscan.search import cuda_indexes
 from kernelscan.search.commands import install_command
 from kernelscan.search.cuda_indexes import CudaIndex
 from kernelscan.search.moves import Move, move, version_of
 from kernelscan.search.trials import RejectedError, Trials
+from kernelscan.sources.reader import Reader
 from kernelscan.wording import listed
 
 if TYPE_CHECKING:
-    from kernelscan.remote.client import Client
-    from kernelscan.remote.index import Release
+    from kernelscan.sources.index.client import Client
+    from kernelscan.sources.index.index import Release
 
 _RELEASES_EACH_WAY = 12
 
@@ -50,7 +50,7 @@ def suggest(
     if installation.errors:
         return Suggestion("Nothing is suggested until all of it can be read.")
     if settings.fleet or any(device.local for device in devices):
-        devices = settings.devices_for(InstallationJudge(installation).vendors, devices)
+        devices = settings.devices_for(InstallationCheck(installation).vendors, devices)
     for device in of_nvidia(devices):
         if finding := unsupported_gpu(device):
             return Suggestion(f"Only another driver helps: {finding.installer_advice}")
@@ -92,7 +92,7 @@ def suggest(
 def _beyond_the_index(verdict: InstallationVerdict) -> str | None:
     """No release of a build for one vendor is for another, and only CUDA's indexes are listed."""
     vendor = verdict.gpu.vendor
-    is_stranded = not set(verdict.culprits).isdisjoint(verdict.stranded)
+    is_stranded = not set(verdict.culprits).isdisjoint(verdict.uncovered)
     if verdict.outcome is not Outcome.NO_CUDA_CODE or (vendor is NVIDIA and not is_stranded):
         return None
     subject = verdict.at_fault[0] if verdict.at_fault else "It"
@@ -153,7 +153,7 @@ class _Search:
         index, installation = self._unreachable[0], self.installation
         present = {canonical_name(package.name) for package in installation.packages}
         names = [name for name in index.projects if name in present]
-        pinners = Ownership(installation).pinning([self.culprits[0]])
+        pinners = DependencyGraph(installation).pinning([self.culprits[0]])
         others = [n for i in pinners if (n := installation.packages[i].name) not in names]
         # Without this, a newer CPU build of the same name would count as good enough.
         words = ["--upgrade", "--force-reinstall", *names]
@@ -180,8 +180,8 @@ class _Search:
         owners = [
             _to_change(run, verdict, index)
             for verdict in run.overall
-            for index in (*verdict.culprits, *range(len(verdict.shares)))
-            if id(verdict.shares[index].verdict) in failed
+            for index in (*verdict.culprits, *range(len(verdict.contributions)))
+            if id(verdict.contributions[index].verdict) in failed
             or (id(verdict) in failed and index in verdict.culprits)
         ]
         bases = {index.projects[0] for index in cuda_indexes.every_index()}
@@ -272,11 +272,11 @@ class _Search:
 def _to_change(run: Run, verdict: InstallationVerdict, index: int) -> int:
     """Its owner; or, if its own fault is only the NVRTC that it calls, the owner of that."""
     assert run.judge
-    ownership = run.judge.ownership(verdict.gpu.vendor)
-    share, packages = verdict.shares[index], ownership.packages
+    ownership = run.judge.dependencies(verdict.gpu.vendor)
+    share, packages = verdict.contributions[index], ownership.packages
     errors = {finding.library for finding in share.verdict.findings if finding.outcome}
     if errors and errors <= set(packages[index].ptx_callers):
-        nvrtc = ownership.surroundings(index).nvrtc
+        nvrtc = ownership.context_of(index).nvrtc
         shippers = (i for i, package in enumerate(packages) if nvrtc in package.compilers)
         return ownership.owner(next(shippers, index))
     return share.owner

@@ -5,25 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from kernelscan.checks.kernels import roles
+from kernelscan.checks.kernels.context import PackageContext
+from kernelscan.checks.kernels.cuda import module_kinds
+from kernelscan.checks.kernels.cuda.loading import decide
+from kernelscan.checks.kernels.package import PackageCheck
+from kernelscan.checks.verdict import InstallationVerdict, Outcome, Verdict
 from kernelscan.devices import drivers
 from kernelscan.devices.naming import AnyDevice, of_nvidia, suited
-from kernelscan.gate.rulings import rule_on
-from kernelscan.gate.settings import Settings
-from kernelscan.inputs.reader import Found
-from kernelscan.inventory.model import Inventory, canonical_name
-from kernelscan.inventory.vendors import NVIDIA
-from kernelscan.predict import parts
-from kernelscan.predict.cuda import module_kinds
-from kernelscan.predict.cuda.loading import decide
-from kernelscan.predict.judge import Judge
-from kernelscan.predict.surroundings import Surroundings
-from kernelscan.predict.verdict import InstallationVerdict, Outcome, Verdict
+from kernelscan.model.inventory import Inventory, canonical_name
+from kernelscan.model.vendors import NVIDIA
+from kernelscan.policy.rulings import rule_on
+from kernelscan.policy.settings import Settings
+from kernelscan.sources.reader import Found
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
-    from kernelscan.remote.client import Client
-    from kernelscan.remote.index import Release
+    from kernelscan.sources.index.client import Client
+    from kernelscan.sources.index.index import Release
 
 # A build gives all of its ordinary source files the same targets.
 _FIRST_MODULES = 16
@@ -56,7 +56,7 @@ class Trials:
     ) -> None:
         for verdict in verdicts:
             for index in verdict.culprits:
-                share, name = verdict.shares[index], canonical_name(packages[index].name)
+                share, name = verdict.contributions[index], canonical_name(packages[index].name)
                 if name == root:
                     self.learn([share.verdict])
                 elif canonical_name(packages[share.owner].name) == root:
@@ -90,12 +90,14 @@ class Trials:
         return packages + _complete(client, list(waiting.values()))
 
     def _check_alone(self, package: Inventory, *, is_dependency: bool) -> None:
-        main = [unit.part for unit in parts.units(package) if unit.is_main]
+        main = [unit.role for unit in roles.components(package) if unit.is_main]
         if is_dependency and not self._settings.rejects(Outcome.PARTIAL):
             return
-        if is_dependency and parts.Part.ON_DEMAND in main:
+        if is_dependency and roles.Role.ON_DEMAND in main:
             return
-        judge = Judge(package, lambda _: Surroundings(is_dependency), strict=self._settings.strict)
+        judge = PackageCheck(
+            package, lambda _: PackageContext(is_dependency), strict=self._settings.strict
+        )
         served = (d for d in self._devices if package.seen_by(d.gpu.vendor).has_code)
         for verdict in map(judge.verdict, suited(list(served), package.vendors)):
             if any(ruling.fails for ruling in rule_on(verdict.findings, self._settings)):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kernelscan.devices.amd import tables
 from kernelscan.devices.amd.gpus import AmdGpu, of_processor
 from kernelscan.errors import UsageError
-from kernelscan.inventory.model import Version, dotted
+from kernelscan.model.inventory import Version, dotted
 
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 

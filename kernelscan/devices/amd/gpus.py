@@ -11,8 +11,8 @@ from kernelscan.devices.amd import tables
 from kernelscan.devices.amd.tables import SRAMECC, XNACK, Product
 from kernelscan.devices.gpus import without_count
 from kernelscan.errors import UsageError, suggestion
-from kernelscan.inventory.targets import Target, amd_target
-from kernelscan.inventory.vendors import AMD, Vendor
+from kernelscan.model.targets import Target, amd_target
+from kernelscan.model.vendors import AMD, Vendor
 
 _AMD_WORD = re.compile(r"amd|radeon|instinct|ryzen|gfx|steam|(^|[^a-z]|\dx)(rx|mi)[ _-]?\d")
 _PROCESSOR = re.compile(r"(?:amdgcn-amd-amdhsa--?)?gfx[ _-]?(\d{1,2}[0-9a-f]{2})")

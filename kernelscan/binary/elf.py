@@ -1,0 +1,191 @@
+"""ELF headers, decoded with pyelftools' layouts.
+
+ELFFile is not used: it parses hash and version tables that a stream has long since dropped.
+"""
+
+from __future__ import annotations
+
+from functools import cache, cached_property
+from typing import Any
+
+from elftools.elf.structs import ELFStructs
+
+from kernelscan import limits
+from kernelscan.binary.host import Detector, Host, Links, Mapping, Region, SectionKind, c_string
+from kernelscan.binary.library_names import LibraryNames
+from kernelscan.binary.window import Buffer, Window, find
+from kernelscan.errors import ReadError
+
+_SECTION_KINDS = {
+    ".nv_fatbin": SectionKind.FATBINS,
+    "__nv_relfatbin": SectionKind.RELOCATABLE,
+    ".hip_fatbin": SectionKind.BUNDLES,
+    ".rocm_kpack_ref": SectionKind.KPACK_MARK,
+}
+_ELFCLASS_BITS = {1: 32, 2: 64}
+_SHN_XINDEX = 0xFFFF
+# Linkers put the section names just before the section table; tools can move them to the end.
+_NAMES_MARGIN = 256 * limits.KIB
+_NAMES_BYTES = 32 * limits.MIB
+_NAME_BYTES = 256
+_EARLY_TABLE = 4096
+_USUAL_NAMES_BYTES = 16 * limits.KIB
+_MOST_NAME_TABLES = 8
+_DYNAMIC_BYTES = 64 * limits.KIB
+
+
+@cache
+def _layouts(little_endian: bool, bits: int) -> Any:
+    layouts = ELFStructs(little_endian=little_endian, elfclass=bits)
+    layouts.create_basic_structs()
+    layouts.create_advanced_structs()
+    return layouts
+
+
+class _SectionNames:
+    """Keeps the section names where patchelf left them, between the segments and far from all."""
+
+    def __init__(self, window: Window, loaded: tuple[Mapping, ...]) -> None:
+        self._window = window
+        self._loaded = loaded
+        self._kept = 0
+
+    def search(self, data: Buffer, begin: int, end: int, base: int) -> None:
+        is_loaded = any(m.offset <= base + begin and base + end <= m.end for m in self._loaded)
+        if is_loaded or self._kept == _MOST_NAME_TABLES:
+            return
+        if (hit := find(data, b"\0.shstrtab\0", begin, end)) >= 0:
+            self._kept += 1
+            self._window.keep(base + hit - _USUAL_NAMES_BYTES, base + hit + _USUAL_NAMES_BYTES)
+
+
+class Elf:
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._names = LibraryNames()
+        self.detectors: tuple[Detector, ...] = (self._names,)
+        window.hold(0, min(window.size, 2 * _EARLY_TABLE))
+        ident = window.read(0, 16, "the ELF header")
+        if ident[4] not in _ELFCLASS_BITS or ident[5] not in (1, 2):
+            raise ReadError("damaged ELF header: unknown class or byte order")
+        self._layouts = _layouts(ident[5] == 1, _ELFCLASS_BITS[ident[4]])
+        self._header = header = self._table(self._layouts.Elf_Ehdr, 0, 1, "the ELF header")[0]
+        for count, size, layout in (
+            (header.e_phnum, header.e_phentsize, self._layouts.Elf_Phdr),
+            (header.e_shnum, header.e_shentsize, self._layouts.Elf_Shdr),
+        ):
+            if count and size != layout.sizeof():
+                raise ReadError(f"damaged ELF header: a table entry of {size} bytes")
+        section_bytes = header.e_shnum * header.e_shentsize
+        window.check(header.e_shoff, section_bytes, "the ELF section table")
+        for begin, length in (
+            (header.e_phoff, header.e_phnum * header.e_phentsize),
+            (header.e_shoff - _NAMES_MARGIN, section_bytes + 2 * _NAMES_MARGIN),
+            (window.size - _NAMES_MARGIN, _NAMES_MARGIN),
+        ):
+            window.keep(max(begin, 0), max(begin + length, 0))
+        if header.e_phoff < _EARLY_TABLE:
+            self.detectors += (_SectionNames(window, _mappings(self._segments)),)
+            if dynamic := self._dynamic:
+                length = min(dynamic.p_filesz, _DYNAMIC_BYTES)
+                window.keep(dynamic.p_offset, dynamic.p_offset + length)
+
+    def host(self) -> Host:
+        segments = self._segments
+        sections = self._sections()
+        return Host(
+            regions=self._regions(sections),
+            mappings=_mappings(segments),
+            has_sections=bool(sections),
+            is_program=self._header.e_type == "ET_EXEC"
+            or any(segment.p_type == "PT_INTERP" for segment in segments),
+            is_link_input=self._header.e_type == "ET_REL",
+        )
+
+    def links(self) -> Links:
+        if (dynamic := self._dynamic) is None:
+            return Links()
+        layout = self._layouts.Elf_Dyn
+        count = min(dynamic.p_filesz, _DYNAMIC_BYTES) // layout.sizeof()
+        tags = self._table(layout, dynamic.p_offset, count, "the dynamic section")
+        address = next((tag.d_val for tag in tags if tag.d_tag == "DT_STRTAB"), -1)
+        strings = Host(mappings=_mappings(self._segments)).offset_of(address)
+        if strings is None:
+            return Links()
+        sonames, needed = (
+            [self._string(strings + tag.d_val) for tag in tags if tag.d_tag == wanted]
+            for wanted in ("DT_SONAME", "DT_NEEDED")
+        )
+        return Links(next(filter(None, sonames), None), tuple(filter(None, needed)))
+
+    def _string(self, offset: int) -> str:
+        length = min(_NAME_BYTES, self._window.size - offset)
+        if length <= 0:
+            return ""
+        return c_string(self._names.at(offset) or self._window.read(offset, length))
+
+    @property
+    def _dynamic(self) -> Any:
+        return next((segment for segment in self._segments if segment.p_type == "PT_DYNAMIC"), None)
+
+    @cached_property
+    def _segments(self) -> list[Any]:
+        header = self._header
+        segments = self._table(
+            self._layouts.Elf_Phdr, header.e_phoff, header.e_phnum, "the ELF program table"
+        )
+        for segment in segments:
+            if segment.p_type == "PT_LOAD" and segment.p_filesz:
+                self._window.check(segment.p_offset, segment.p_filesz, "an ELF segment")
+        return segments
+
+    def _sections(self) -> list[Any]:
+        offset, count = self._header.e_shoff, self._header.e_shnum
+        if not offset:
+            return []
+        layout, what = self._layouts.Elf_Shdr, "the ELF section table"
+        # Above 65,279 sections, the count is in the first section header.
+        count = count or self._table(layout, offset, 1, what)[0].sh_size
+        if count > limits.SECTIONS:
+            raise ReadError(f"more than the limit of {limits.SECTIONS} ELF sections")
+        sections = self._table(layout, offset, count, what)
+        for section in sections:
+            if section.sh_type not in ("SHT_NOBITS", "SHT_NULL") and section.sh_size:
+                self._window.check(section.sh_offset, section.sh_size, "an ELF section")
+        return sections
+
+    def _regions(self, sections: list[Any]) -> tuple[Region, ...]:
+        if not sections:
+            return ()
+        index = self._header.e_shstrndx
+        if index == _SHN_XINDEX:
+            index = sections[0].sh_link
+        if index >= len(sections) or sections[index].sh_size > _NAMES_BYTES:
+            raise ReadError("damaged ELF header: the index of the section names points nowhere")
+        table = sections[index]
+        names = self._window.read(table.sh_offset, table.sh_size, "the ELF section names")
+        regions = []
+        for section in sections:
+            if names and section.sh_name >= len(names):
+                raise ReadError("damaged ELF section table: a name points nowhere")
+            kind = _SECTION_KINDS.get(
+                c_string(names[section.sh_name : section.sh_name + _NAME_BYTES])
+            )
+            if kind and section.sh_type != "SHT_NOBITS":
+                regions.append(Region(kind, section.sh_offset, section.sh_size))
+            elif kind in (SectionKind.BUNDLES, SectionKind.KPACK_MARK):
+                regions.append(Region(kind, 0, 0, section.sh_size))
+        return tuple(regions)
+
+    def _table(self, layout: Any, offset: int, count: int, what: str) -> list[Any]:
+        size = layout.sizeof()
+        data = self._window.read(offset, count * size, what) if count else b""
+        return [layout.parse(data[start : start + size]) for start in range(0, len(data), size)]
+
+
+def _mappings(segments: list[Any]) -> tuple[Mapping, ...]:
+    return tuple(
+        Mapping(segment.p_vaddr, segment.p_offset, segment.p_filesz)
+        for segment in segments
+        if segment.p_type == "PT_LOAD"
+    )

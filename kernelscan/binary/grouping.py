@@ -1,0 +1,136 @@
+"""Fold the modules of one file into the groups of a library."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+
+from kernelscan import limits
+from kernelscan.binary.module import Contents, Module, Naming, Placement, Traced
+from kernelscan.errors import ReadError
+from kernelscan.model.inventory import (
+    NAMES_PER_GROUP,
+    SAMPLED_NAMES,
+    Image,
+    ImageBytes,
+    Library,
+    LibraryKind,
+    ModuleGroup,
+    Version,
+)
+
+# PTX ISA 7.0 came with CUDA 11.0, and the two have counted in step since (12.6 kept 8.5).
+_ISA_TO_CUDA_MAJOR = 4
+_FIRST_ISA_IN_STEP = (7, 0)
+_CLOSELY_SAMPLED_MODULES = 16
+
+
+def build_library(
+    path: str,
+    kind: LibraryKind,
+    modules: Sequence[Module],
+    placement: Placement,
+    naming: Naming,
+    embedded: Sequence[Module] = (),
+) -> Library:
+    all_names = naming.wanted is not None
+    loadable = [module for module in modules if module.offset not in placement.relocatable]
+    inputs = [module for module in modules if module.offset in placement.relocatable]
+    groups = _group(loadable, placement, all_names)
+    relocatable = _group(inputs, placement, all_names or naming.traced is not None)
+    if not any(g.has_kernels for g in groups) and any(g.has_kernels for g in relocatable):
+        # Linked for an architecture that its objects lack: the kernels exist only in the inputs.
+        groups = tuple(replace(group, has_kernels=group.device_linked) for group in groups)
+    registered = [module for module in modules if module.offset in placement.registered]
+    toolkit = _toolkit(registered) or _toolkit(modules)
+    if toolkit is None and kind != "loose":
+        toolkit = _toolkit_from_ptx(registered)
+    bare = tuple(
+        replace(group, embedded=True) for group in _group(embedded, Placement(), all_names)
+    )
+    candidates: list[ModuleGroup] = []
+    if naming.traced and kind != "link-input":
+        candidates += _candidates(loadable, placement, naming.traced, inputs)
+        alone = _candidates(embedded, Placement(), naming.traced, ())
+        candidates += (replace(group, embedded=True) for group in alone)
+    toolkit = toolkit or _toolkit(embedded)
+    return Library(path, kind, groups, relocatable, toolkit, bare, tuple(candidates))
+
+
+def _candidates(
+    modules: Sequence[Module], placement: Placement, traced: Traced, inputs: Sequence[Module]
+) -> Iterator[ModuleGroup]:
+    """Each module that may hold a kernel of the workload, as a group of its own."""
+    linked = [name for module in inputs for name in module.contents.kernels]
+    for module in modules:
+        names = [*module.contents.kernels, *(linked * (module.offset in placement.device_linked))]
+        if likely := tuple(dict.fromkeys(filter(traced.could_be, names))):
+            bare = module._replace(contents=Contents(has_kernels=True))
+            yield replace(_group([bare], placement, False)[0], kernels=likely)
+
+
+def _group(
+    modules: Sequence[Module], placement: Placement, all_names: bool
+) -> tuple[ModuleGroup, ...]:
+    alike: dict[tuple[tuple[Image, ...], bool, bool], list[Module]] = defaultdict(list)
+    for module in modules:
+        if len(module.images) > 1:
+            module = _in_target_order(module)
+        offset = module.offset
+        key = module.images, offset in placement.registered, offset in placement.device_linked
+        alike[key].append(module)
+    if len(alike) > limits.GROUPS_PER_FILE:
+        raise ReadError(f"more than the limit of {limits.GROUPS_PER_FILE} kinds of module")
+    groups = []
+    for (images, registered, linked), members in alike.items():
+        inflated = zip(*(module.inflated for module in members), strict=True)
+        stored = zip(*(module.stored for module in members), strict=True)
+        groups.append(
+            ModuleGroup(
+                images=images,
+                sizes=tuple(
+                    ImageBytes(sum(sizes), sum(packed), max(sizes))
+                    for sizes, packed in zip(inflated, stored, strict=True)
+                ),
+                count=len(members),
+                has_kernels=members[0].contents.has_kernels,
+                registered=registered,
+                device_linked=linked,
+                kernels=_names(members, all_names),
+            )
+        )
+    return tuple(sorted(groups, key=lambda group: -group.count))
+
+
+def _in_target_order(module: Module) -> Module:
+    rows = zip(module.images, module.inflated, module.stored, strict=True)
+    images, inflated, stored = zip(*sorted(rows, key=lambda row: row[0].target.order), strict=True)
+    return module._replace(images=images, inflated=inflated, stored=stored)
+
+
+def _names(modules: Sequence[Module], all_names: bool) -> tuple[str, ...]:
+    # One name from each module shows more than several instances of one template.
+    samples = [module.contents.kernels for module in modules if module.contents.kernels]
+    first = samples[:_CLOSELY_SAMPLED_MODULES]
+    spread = [names[index] for index in range(SAMPLED_NAMES) for names in first if names[index:]]
+    one_of_each = [names[0] for names in samples[:NAMES_PER_GROUP]]
+    rest = islice(chain.from_iterable(samples), None if all_names else 4 * NAMES_PER_GROUP)
+    names = tuple(dict.fromkeys([*spread, *one_of_each, *rest]))
+    return names if all_names else names[:NAMES_PER_GROUP]
+
+
+def _toolkit(modules: Sequence[Module]) -> Version | None:
+    """The newest toolkit of the commonest major version: a library can embed others' cubins."""
+    seen = [module.contents.toolkit for module in modules if module.contents.toolkit]
+    if not seen:
+        return None
+    majors = Counter(major for major, _ in seen)
+    usual = max(majors, key=lambda major: (majors[major], major))
+    return max(version for version in seen if version[0] == usual)
+
+
+def _toolkit_from_ptx(modules: Sequence[Module]) -> Version | None:
+    isa = max((i.ptx_isa for module in modules for i in module.images if i.ptx_isa), default=None)
+    return (isa[0] + _ISA_TO_CUDA_MAJOR, isa[1]) if isa and isa >= _FIRST_ISA_IN_STEP else None

@@ -1,0 +1,84 @@
+"""What the rest of the reader needs to know of a host binary, whatever its format."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple, Protocol
+
+from kernelscan.binary.window import Buffer
+
+
+class SectionKind(Enum):
+    FATBINS = "fatbin"
+    RELOCATABLE = "relocatable fatbin"
+    BUNDLES = "bundle"
+    # The library's AMD code was moved to an archive.
+    KPACK_MARK = "kpack"
+
+
+class Region(NamedTuple):
+    """A section with device code."""
+
+    kind: SectionKind
+    offset: int
+    size: int
+    # Where a packer has been at work, it takes more room in memory than in the file.
+    loaded_size: int = 0
+
+
+class Mapping(NamedTuple):
+    """A range of the file and the address at which it is loaded."""
+
+    address: int
+    offset: int
+    size: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+
+class Links(NamedTuple):
+    """What the loader reads: a library's own name, and those of the libraries that it needs."""
+
+    soname: str | None = None
+    needed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Host:
+    regions: tuple[Region, ...] = ()
+    mappings: tuple[Mapping, ...] = ()
+    has_sections: bool = False
+    is_program: bool = False
+    is_link_input: bool = False
+    # Incremental linking on Windows leaves runs of zeros inside a section.
+    pads_sections: bool = False
+
+    def offset_of(self, address: int) -> int | None:
+        for mapping in self.mappings:
+            if mapping.address <= address < mapping.address + mapping.size:
+                return address - mapping.address + mapping.offset
+        return None
+
+
+class Detector(Protocol):
+    """Is shown all of a binary's bytes outside its device code, in order and with some overlap."""
+
+    def search(self, data: Buffer, begin: int, end: int, base: int) -> None:
+        """Look at `data[begin:end]`. `data` starts at offset `base` of the file."""
+
+
+class Headers(Protocol):
+    """A format's headers. Create them before the window moves, and ask after the pass."""
+
+    detectors: tuple[Detector, ...]
+
+    def host(self) -> Host: ...
+
+    def links(self) -> Links: ...
+
+
+def c_string(data: bytes) -> str:
+    return data.partition(b"\0")[0].decode(errors="replace")

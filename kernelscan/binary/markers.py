@@ -1,0 +1,96 @@
+"""Byte strings in host code that reveal a compiler, a caller of one, or a device link."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from kernelscan.binary.window import Buffer, find
+from kernelscan.model.inventory import Version
+
+_RELEASE = b"Cuda compilation tools, release "
+_RELEASE_NUMBER = re.compile(_RELEASE + rb"(\d{1,2})\.(\d{1,2}), V")
+_ASSEMBLER = b"Ptx optimizing assembler"
+# nvlink embeds the assembler too.
+_LINKER = b"Cuda linker"
+_NVRTC = b"nvrtc"
+_NVRTC_CONTEXT = re.compile(
+    rb"nvrtc(?:(?P<call>CompileProgram)|(?P<own>: error: )"
+    rb"|Get(?:(?P<ptx>PTX)|(?P<cubin>CUBIN|LTOIR|NVVM))"
+    rb"|-builtins(?:\.alt)?(?:\.so\.(?P<so>\d\d\.\d)|64_(?P<dll>\d{3})\.))"
+)
+_LOAD = b"LoadData"
+_LOADS_MODULE = (b"cuModule", b"cuLibrary")
+_LOADS_HIP_MODULE = b"hipModule"
+# The CUDA runtime names the whole driver API. Linked into a build without kernels, it is idle.
+_RUNTIME = b"cudaErrorInvalidDeviceFunction"
+# The runtime's wrapper of a fatbin, in version 2: that of a device link. An address follows.
+_LINK_WRAPPER = b"\xb1\x43\x62\x46\x02\x00\x00\x00"
+
+_PTXAS_NAME = re.compile(r"ptxas([-_.].*)?", re.IGNORECASE)
+_NVRTC_NAME = re.compile(r"(lib)?nvrtc(?!-builtins)(64_|[.-]).*", re.IGNORECASE)
+_HITS_PER_NEEDLE = 5000
+
+
+class Markers:
+    def __init__(self) -> None:
+        self.calls_nvrtc = self.takes_ptx = self.takes_cubins = False
+        self._names_loader = self.loads_hip_modules = False
+        self.device_link_addresses: set[int] = set()
+        self._is_nvrtc = False
+        self._seen: Counter[bytes] = Counter()
+        self._releases: Counter[Version] = Counter()
+        self._builtins: Version | None = None
+
+    def search(self, data: Buffer, begin: int, end: int, base: int) -> None:
+        if end - begin < 16:
+            return
+        for index in self._hits(data, _LINK_WRAPPER, begin, end - 8):
+            self.device_link_addresses.add(int.from_bytes(data[index + 8 : index + 16], "little"))
+        for index in self._hits(data, _NVRTC, begin, end):
+            if match := _NVRTC_CONTEXT.match(data, index, end):
+                self.calls_nvrtc |= bool(match["call"])
+                self.takes_ptx |= bool(match["ptx"])
+                self.takes_cubins |= bool(match["cubin"])
+                self._is_nvrtc |= bool(match["own"])
+                if digits := (match["so"] or match["dll"] or b"").replace(b".", b""):
+                    self._builtins = divmod(int(digits), 10)
+        for index in self._hits(data, _RELEASE, begin, end):
+            if match := _RELEASE_NUMBER.match(data, index, end):
+                self._releases[int(match[1]), int(match[2])] += 1
+        for index in self._hits(data, _LOAD, begin, end):
+            before = data[max(index - 9, begin) : index]
+            self._names_loader |= before.endswith(_LOADS_MODULE)
+            self.loads_hip_modules |= before.endswith(_LOADS_HIP_MODULE)
+        for needle in (_ASSEMBLER, _LINKER, _RUNTIME):
+            if not self._seen[needle]:
+                next(self._hits(data, needle, begin, end), None)
+
+    @property
+    def loads_modules(self) -> bool:
+        return self._names_loader and not self._seen[_RUNTIME]
+
+    def compiler(self, file_name: str, is_program: bool) -> Literal["ptxas", "nvrtc"] | None:
+        assembles = self._seen[_ASSEMBLER]
+        versioned = self.compiler_version is not None
+        if (assembles and self._is_nvrtc) or (versioned and _NVRTC_NAME.fullmatch(file_name)):
+            return "nvrtc"
+        if assembles and is_program and versioned and not self._seen[_LINKER]:
+            return "ptxas"
+        return "ptxas" if (assembles or versioned) and _PTXAS_NAME.fullmatch(file_name) else None
+
+    @property
+    def compiler_version(self) -> Version | None:
+        # NVRTC 11 formats its release at run time, but names its companion library in full.
+        return self._builtins or max(self._releases, key=self._releases.__getitem__, default=None)
+
+    def _hits(self, data: Buffer, needle: bytes, begin: int, end: int) -> Iterator[int]:
+        while begin < end and self._seen[needle] < _HITS_PER_NEEDLE:
+            index = find(data, needle, begin, end)
+            if index < 0:
+                return
+            self._seen[needle] += 1
+            yield index
+            begin = index + 1

@@ -1,0 +1,179 @@
+"""Read one file of any supported format."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from kernelscan.binary import static_archive
+from kernelscan.binary.cuda import loose
+from kernelscan.binary.cuda.modules import ModuleFinder
+from kernelscan.binary.cuda.sections import place
+from kernelscan.binary.grouping import build_library
+from kernelscan.binary.host import Detector, Headers, Host, Links
+from kernelscan.binary.markers import Markers
+from kernelscan.binary.module import SAMPLE_ONLY, Module, Naming, Placement
+from kernelscan.binary.rocm import facts as rocm
+from kernelscan.binary.rocm.facts import AmdFacts
+from kernelscan.binary.rocm.modules import AmdFinder
+from kernelscan.binary.sniff import Format
+from kernelscan.binary.sweep import Sweep
+from kernelscan.binary.window import Window
+from kernelscan.model.inventory import (
+    Binary,
+    Compiler,
+    Library,
+    LibraryKind,
+    Unread,
+    is_vendored_path,
+)
+
+_LOOSE_READERS = {
+    Format.FATBIN: loose.read_fatbins,
+    Format.CUBIN: loose.read_cubin,
+    Format.PTX: loose.read_ptx,
+}
+
+_PACKER = b"UPX!"
+_PACKER_WITHIN = 1024
+
+
+@dataclass(frozen=True)
+class FileFacts:
+    path: str
+    library: Library | None = None
+    compiler: Compiler | None = None
+    binary: Binary | None = None
+    calls_nvrtc: bool = False
+    # What it asks NVRTC for.
+    takes_ptx: bool = False
+    takes_cubins: bool = False
+    loads_modules: bool = False
+    unread: Unread | None = None
+    amd: AmdFacts = AmdFacts()  # noqa: RUF009
+
+    @property
+    def has_gpu_code(self) -> bool:
+        return bool(self.library or self.compiler or self.amd.library or self.amd.data)
+
+    def moved(self, old: str, new: str) -> FileFacts:
+        """With another start to its path."""
+        path = new + self.path.removeprefix(old)
+        amd = self.amd.library
+        return replace(
+            self,
+            path=path,
+            amd=self.amd._replace(library=replace(amd, path=path)) if amd else self.amd,
+            library=self.library and replace(self.library, path=path),
+            compiler=self.compiler and replace(self.compiler, path=path),
+            binary=self.binary and self.binary._replace(path=path),
+            unread=self.unread and self.unread._replace(path=path),
+        )
+
+
+class HostScan(NamedTuple):
+    finder: ModuleFinder
+    markers: Markers
+    host: Host
+    placement: Placement
+    links: Links
+    amd_finder: AmdFinder
+
+
+def read_file(
+    window: Window, file_format: Format, path: str, naming: Naming = SAMPLE_ONLY
+) -> FileFacts:
+    if file_format is Format.AMD_CODE:
+        return FileFacts(path, amd=rocm.of_loose_file(window, path, naming))
+    if read_loose := _LOOSE_READERS.get(file_format):
+        modules = read_loose(window, naming)
+        files = build_library(path, "loose", modules, Placement(), naming) if modules else None
+        return FileFacts(path, files)
+    is_packed = _PACKER in window.read(0, min(window.size, _PACKER_WITHIN))
+    finder, markers, host, placement, links, amd_finder = scan_host(window, file_format, naming)
+
+    def library(kind: LibraryKind, embedded: Sequence[Module] = ()) -> Library | None:
+        if not finder.modules and not embedded:
+            return None
+        return build_library(path, kind, finder.modules, placement, naming, embedded)
+
+    amd = rocm.of_host(window, amd_finder, host, links, path, naming)
+    if host.is_link_input:
+        return FileFacts(path, library("link-input"), amd=amd)
+    tool = markers.compiler(posixpath.basename(path), host.is_program)
+    # A compiler's own modules are parts for what it builds.
+    embedded = [] if tool else [m for m in finder.embedded.modules if m.contents.has_kernels]
+    unread = Unread(path, "packed with UPX, which hides any GPU code") if is_packed else None
+    if finder.embedded.oversized:
+        unread = Unread(path, "holds an embedded module above the limit of its size")
+    is_for_others = is_vendored_path(path) or rocm.is_runtime(path, links)
+    calls_nvrtc = markers.calls_nvrtc and not tool
+    return FileFacts(
+        path,
+        library("binary", embedded),
+        compiler=Compiler(path, tool, markers.compiler_version, window.size) if tool else None,
+        binary=Binary(path, links.soname, links.needed),
+        calls_nvrtc=calls_nvrtc,
+        takes_ptx=calls_nvrtc and markers.takes_ptx,
+        takes_cubins=calls_nvrtc and markers.takes_cubins,
+        loads_modules=markers.loads_modules and not is_vendored_path(path),
+        amd=amd._replace(loads_modules=markers.loads_hip_modules and not is_for_others),
+        unread=unread,
+    )
+
+
+def holds_fatbins(window: Window) -> bool:
+    return bool(read_first_modules(window, "", 1).groups)
+
+
+def read_first_modules(window: Window, path: str, most: int) -> Library:
+    finder = ModuleFinder(window)
+    sweep = Sweep(window, [finder.signature()], finder.embedded)
+    sweep.run(0, window.size, lambda: len(finder.modules) == most)
+    return build_library(path, "binary", finder.modules, Placement(), SAMPLE_ONLY)
+
+
+def scan_host(window: Window, file_format: Format, naming: Naming) -> HostScan:
+    """The one pass over a binary."""
+    headers = _open_headers(window, file_format)
+    markers = Markers()
+    finder, amd_finder = ModuleFinder(window, naming), AmdFinder(window, naming)
+    signatures = finder.signature(), *amd_finder.signatures()
+    sweep = Sweep(window, signatures, finder.embedded, (markers, *headers.detectors))
+    ranges: Iterable[tuple[int, int]] = [(0, window.size)]
+    if file_format is Format.STATIC_ARCHIVE:
+        ranges = static_archive.member_ranges(window)
+    for begin, end in ranges:
+        sweep.run(begin, end)
+    host = headers.host()
+    placement = place(window, host, finder.modules, markers.device_link_addresses)
+    return HostScan(finder, markers, host, placement, headers.links(), amd_finder)
+
+
+@dataclass
+class _Unparsed:
+    """A format that is searched for fatbins, and whose headers are not read."""
+
+    is_link_input: bool
+    detectors: tuple[Detector, ...] = ()
+
+    def host(self) -> Host:
+        return Host(is_link_input=self.is_link_input)
+
+    def links(self) -> Links:
+        return Links()
+
+
+def _open_headers(window: Window, file_format: Format) -> Headers:
+    # Imported late, because their libraries are slow to load.
+    if file_format is Format.ELF:
+        from kernelscan.binary.elf import Elf
+
+        return Elf(window)
+    if file_format is Format.PE:
+        from kernelscan.binary.pe import Pe
+
+        return Pe(window)
+    return _Unparsed(is_link_input=file_format is not Format.MACH_O)

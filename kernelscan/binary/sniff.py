@@ -1,0 +1,146 @@
+"""Recognise a file by its first bytes."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum
+
+from kernelscan.binary.cuda import ptx
+from kernelscan.binary.rocm import bundle, code_object
+
+HEAD_BYTES = 4096
+
+ELF_MAGIC = b"\x7fELF"
+ARCHIVE_MAGIC = b"!<arch>\n"
+BITCODE_MAGIC = b"BC\xc0\xde"
+FATBIN_MAGIC = b"\x50\xed\x55\xba"
+
+_EM_CUDA = b"\xbe\x00"
+_MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe\x00\x00\x00")
+_COFF_OBJECT = re.compile(rb"\x64[\x86\xaa].{14}\x00\x00..[./_]", re.DOTALL)
+_PTX_OPENING = (b"//", b"/*", b".version")
+_BINARY_NAME = re.compile(r"\.(so(\.\d+)*|dll|pyd|exe|cubin|fatbin|hsaco)$", re.IGNORECASE)
+_NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_LFS_POINTER = b"version https://git-lfs"
+# WebAssembly, and the resource forks that macOS stores under a file's own name.
+_HARMLESS = (b"\0asm", b"\0\5\x16\7")
+_TAR_CHECKSUM = re.compile(rb" *([0-7]{1,7})[ \0]+$")
+_LINK_INPUTS = {b"\xed\x43\x4e\x7f": "LTO-IR", BITCODE_MAGIC: "LLVM bitcode"}
+_CODE_SUFFIX = re.compile(r"\w\.(so|dll|pyd|cubin|fatbin|ptx|whl)(?![a-z])", re.IGNORECASE)
+_BOM = b"\xef\xbb\xbf"
+# Source files are nine in ten of an environment's files, and are not worth opening.
+SOURCE_SUFFIXES = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh")
+
+
+class Format(Enum):
+    ELF = "ELF"
+    PE = "PE"
+    MACH_O = "Mach-O"
+    COFF_OBJECT = "COFF object"
+    STATIC_ARCHIVE = "static archive"
+    FATBIN = "fatbin"
+    CUBIN = "cubin"
+    PTX = "PTX"
+    AMD_CODE = "bundle or code object"
+    ZIP = "zip"
+    TAR = "tar"
+    GZIP = "gzip"
+    XZ = "xz"
+    BZIP2 = "bzip2"
+    ZSTD = "zstd"
+
+
+_COMPRESSED = re.compile(
+    rb"(?P<GZIP>\x1f\x8b\x08)|(?P<XZ>\xfd7zXZ\0)|(?P<BZIP2>BZh[1-9]1AY&SY)"
+    rb"|(?P<ZSTD>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
+)
+CONTAINERS = frozenset({Format.ZIP, Format.TAR, *map(Format.__getitem__, _COMPRESSED.groupindex)})
+
+
+def identify(head: bytes, name: str = "") -> Format | None:
+    if (
+        code_object.START.match(head)
+        or head.startswith(bundle.MAGIC)
+        or bundle.PACKED_START.match(head)
+    ):
+        return Format.AMD_CODE
+    if head.startswith(ELF_MAGIC):
+        return Format.CUBIN if head[18:20] == _EM_CUDA else Format.ELF
+    if head.startswith(b"MZ") and _has_pe_signature(head):
+        return Format.PE
+    if head.startswith(FATBIN_MAGIC):
+        return Format.FATBIN
+    if head.startswith(ARCHIVE_MAGIC):
+        return Format.STATIC_ARCHIVE
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return Format.ZIP
+    if head.startswith(_MACH_O):
+        return Format.MACH_O
+    if match := _COMPRESSED.match(head):
+        return Format[str(match.lastgroup)]
+    if _is_tar(head):
+        return Format.TAR
+    if _COFF_OBJECT.match(head):
+        return Format.COFF_OBJECT
+    return Format.PTX if _is_ptx(head, name) else None
+
+
+def _has_pe_signature(head: bytes) -> bool:
+    offset = int.from_bytes(head[60:64], "little")
+    return head[offset : offset + 4] == b"PE\0\0"
+
+
+def _is_tar(head: bytes) -> bool:
+    """By its checksum, because the oldest format has no magic."""
+    match = _TAR_CHECKSUM.match(head, 148, 156) if len(head) >= 512 else None
+    return match is not None and int(match[1], 8) == sum(head[:148]) + sum(head[156:512]) + 8 * 32
+
+
+def _is_ptx(head: bytes, name: str) -> bool:
+    text = head.removeprefix(_BOM).lstrip()
+    named_ptx = name.lower().endswith(".ptx")
+    if not text.startswith(_PTX_OPENING) or not (named_ptx or b".version" in text):
+        return False
+    code = ptx.without_comments(text).lstrip()
+    # A licence can fill the whole head; only then does the name decide.
+    return code.startswith(b".version") or (named_ptx and not code)
+
+
+def has_binary_name(name: str) -> bool:
+    return bool(_BINARY_NAME.search(name))
+
+
+def names_code(name: str, head: bytes) -> bool:
+    """Whether an archive's name, or its first member's, speaks of compiled code."""
+    first_member = head[30 : 30 + int.from_bytes(head[26:28], "little")]
+    is_zip = head.startswith(b"PK")
+    listed = (first_member if is_zip else head[:100].partition(b"\0")[0]).decode(errors="replace")
+    return bool(_CODE_SUFFIX.search(f"{name} {listed}"))
+
+
+def is_harmless(head: bytes) -> bool:
+    """Text has a binary's name by right: linker scripts, and symbolic links flattened by a zip."""
+    is_text = head and not head.startswith(_LFS_POINTER) and not _NOT_TEXT.search(head)
+    return bool(is_text) or head.startswith(_HARMLESS)
+
+
+def is_evidently_broken(head: bytes) -> bool:
+    return not head.strip(b"\0") or head.startswith((_LFS_POINTER, b"MZ", ELF_MAGIC[:3]))
+
+
+def link_input_kind(head: bytes) -> str | None:
+    return _LINK_INPUTS.get(head[:4])
+
+
+def describe_unrecognised(head: bytes) -> str:
+    """The most likely story behind a file that is none of our formats."""
+    text = head.removeprefix(_BOM).lstrip().lower()
+    if not head:
+        return "the file is empty"
+    if head.startswith(_LFS_POINTER):
+        return "a Git LFS pointer, not the file itself; run 'git lfs pull'"
+    if text.startswith(b"<"):
+        return "an HTML or XML page, probably the error page of a failed download"
+    if head.startswith(b"MZ"):
+        return "cut short or damaged: the PE header's offset points nowhere"
+    return "not a wheel, library, fatbin, cubin, PTX file or AMD code object"

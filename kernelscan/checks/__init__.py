@@ -1,0 +1,1 @@
+"""The checks: pure functions from facts and a device to findings and verdicts."""

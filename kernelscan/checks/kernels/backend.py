@@ -1,0 +1,107 @@
+"""What the roll-up, the gate and the reports ask of a vendor's rules."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Generic, Protocol, TypeVar
+
+from kernelscan.checks.kernels.context import PackageContext
+from kernelscan.checks.verdict import Finding, Verdict
+from kernelscan.devices.drivers import Driver
+from kernelscan.devices.naming import AnyDevice, AnyGpu
+from kernelscan.model.installation import Container
+from kernelscan.model.inventory import Inventory, Library, ModuleGroup, Version
+from kernelscan.model.targets import Target
+
+DeviceT = TypeVar("DeviceT", bound=AnyDevice)
+DeviceT_contra = TypeVar("DeviceT_contra", bound=AnyDevice, contravariant=True)
+
+
+class PackageJudge(Protocol[DeviceT_contra]):
+    not_judged: tuple[Finding, ...]
+
+    def verdict(self, device: DeviceT_contra, most_kernels: int | None) -> Verdict: ...
+
+
+class Backend(ABC, Generic[DeviceT]):
+    """A method that takes a library expects one of this vendor's."""
+
+    # What a launch without code says.
+    no_image_error: str
+
+    @abstractmethod
+    def judge(
+        self, package: Inventory, around: PackageContext, strict: bool
+    ) -> PackageJudge[DeviceT]: ...
+
+    @abstractmethod
+    def no_code(self, package: Inventory) -> Iterable[Finding]:
+        """Why there is nothing to judge."""
+
+    @abstractmethod
+    def makes_code(self, package: Inventory) -> bool:
+        """Whether it has no code, and passes because it makes its own at run time."""
+
+    @abstractmethod
+    def framework_version(self, package: Inventory, library: Library) -> Version | None:
+        """The CUDA or ROCm that a framework has its extensions choose their builds by."""
+
+    @abstractmethod
+    def every_device(self, driver: Driver | None) -> list[DeviceT]:
+        """One for each kind of GPU that has a product."""
+
+    @abstractmethod
+    def inside(self, image: Container, host: DeviceT) -> tuple[DeviceT, tuple[Finding, ...]]:
+        """A device as an image's programs see it."""
+
+    @abstractmethod
+    def loads(self, group: ModuleGroup, library: Library, device: DeviceT) -> bool: ...
+
+    @abstractmethod
+    def holds(self, group: ModuleGroup, library: Library, required: Target) -> bool: ...
+
+    @abstractmethod
+    def stands_for(self, held: Target, required: Target) -> bool:
+        """Whether a build that was asked for one target is expected to have the other."""
+
+    @abstractmethod
+    def is_optional(self, library: Library) -> bool:
+        """Whether all of it is for particular GPUs."""
+
+    @abstractmethod
+    def general_groups(self, library: Library) -> list[ModuleGroup]:
+        """Those that are held to the required targets."""
+
+    @abstractmethod
+    def is_deliberate(self, group: ModuleGroup, library: Library) -> bool:
+        """Whether a module that is not general was evidently meant to be so."""
+
+    @abstractmethod
+    def add_targets(self, targets: Sequence[Target]) -> str:
+        """Advice for a builder."""
+
+    @abstractmethod
+    def other_build(self, gpu: AnyGpu) -> str:
+        """Advice for an installer."""
+
+    def unreadable(self, package: Inventory) -> Iterable[Finding]:
+        """Damage that was no reason to refuse the whole package."""
+        return ()
+
+    def installs_on(self, gpu: AnyGpu, packages: Iterable[Inventory]) -> bool:
+        return True
+
+    def compared_devices(self, driver: Driver | None) -> list[DeviceT]:
+        return self.every_device(driver)
+
+    def is_supported(self, device: DeviceT) -> bool:
+        """Whether its driver knows the GPU."""
+        return True
+
+    def lost_in_link(self, library: Library, device: DeviceT) -> list[ModuleGroup]:
+        return []
+
+    def shared_findings(self, verdicts: Sequence[Verdict], device: DeviceT) -> Iterable[Finding]:
+        """What only the sum of an installation's packages shows."""
+        return ()

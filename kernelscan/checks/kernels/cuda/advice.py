@@ -1,0 +1,59 @@
+"""Error texts and fixes that several rules share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kernelscan.checks.kernels.findings import TRY_FIND
+from kernelscan.devices import tables
+from kernelscan.model.inventory import dotted
+from kernelscan.model.targets import PTX, SASS, Target, capability
+
+NO_KERNEL_IMAGE = "no kernel image is available for execution on the device"
+UNSUPPORTED_TOOLCHAIN = "the provided PTX was compiled with an unsupported toolchain."
+DRIVER_INSUFFICIENT = "CUDA driver version is insufficient for CUDA runtime version"
+INVALID_IMAGE = "device kernel image is invalid"
+JIT_DISABLED = "PTX JIT compilation was disabled"
+JIT_FAILED = "a PTX JIT compilation failed"
+SYMBOL_NOT_FOUND = "named symbol not found"
+NOT_LINKED = "undefined symbol: __cudaRegisterLinkedBinary_..."
+NO_DEVICE = "no CUDA-capable device is detected"
+
+
+def toolkit_for(arch: int) -> str:
+    """The toolkits that can build for a GPU, in words."""
+    if dropped := tables.dropping_toolkit(arch):
+        return f"a CUDA older than {dotted(dropped)}"
+    first = tables.first_toolkit(arch)
+    if first is None:
+        return f"a CUDA newer than {dotted(tables.toolkits()[-1].cuda)}"
+    return f"CUDA {dotted(first)} or newer"
+
+
+def other_build(arch: int) -> str:
+    any_will_do = tables.can_build(tables.toolkits()[0].cuda, arch) and not tables.dropping_toolkit(
+        arch
+    )
+    toolkit = "" if any_will_do else f", made with {toolkit_for(arch)}"
+    return f"use a build that includes {capability(arch)}{toolkit}.{TRY_FIND}"
+
+
+def add_sass(arch: int) -> str:
+    return add_targets([Target(SASS, arch)])
+
+
+def add_targets(targets: Sequence[Target]) -> str:
+    torch = {capability(t.arch) + t.suffix: "" for t in targets}
+    torch |= {capability(t.arch) + t.suffix: "+PTX" for t in targets if t.kind == PTX}
+    torch_list = ";".join(name + ptx for name, ptx in torch.items())
+    cmake_list = ";".join(f"{t.number}-{'virtual' if t.kind == PTX else 'real'}" for t in targets)
+    archs = [tables.current_number(target.arch) for target in targets]
+    # The oldest and the newest target can each constrain the toolkit.
+    newest = max(archs, key=lambda arch: tables.first_toolkit(arch) or (99, 0))
+    needs = [toolkit_for(newest)]
+    if tables.dropping_toolkit(min(archs)):
+        needs.append(toolkit_for(min(archs)))
+    return (
+        f'add "{torch_list}" to TORCH_CUDA_ARCH_LIST or "{cmake_list}" to '
+        f"CMAKE_CUDA_ARCHITECTURES; this needs {', and '.join(dict.fromkeys(needs))}."
+    )

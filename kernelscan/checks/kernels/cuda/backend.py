@@ -1,0 +1,114 @@
+"""NVIDIA's rules behind the interface that all vendors share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from kernelscan.checks.kernels import embedded, stall, variants
+from kernelscan.checks.kernels.backend import Backend
+from kernelscan.checks.kernels.context import PackageContext
+from kernelscan.checks.kernels.cuda import (
+    advice,
+    container,
+    loading,
+    module_kinds,
+    package_findings,
+)
+from kernelscan.checks.kernels.cuda.judge import CudaJudge
+from kernelscan.checks.verdict import Finding, Verdict
+from kernelscan.devices import drivers, gpus, tables
+from kernelscan.devices.device import Device
+from kernelscan.devices.naming import AnyGpu
+from kernelscan.model.installation import Container
+from kernelscan.model.inventory import Inventory, Library, ModuleGroup, Version
+from kernelscan.model.targets import LTO, PTX, SASS, Target
+
+
+class Cuda(Backend[Device]):
+    no_image_error = advice.NO_KERNEL_IMAGE
+
+    def judge(self, package: Inventory, around: PackageContext, strict: bool) -> CudaJudge:
+        return CudaJudge(package, around, strict)
+
+    def no_code(self, package: Inventory) -> Iterable[Finding]:
+        return package_findings.no_cuda_code(package)
+
+    def makes_code(self, package: Inventory) -> bool:
+        return package.generates_code
+
+    def framework_version(self, package: Inventory, library: Library) -> Version | None:
+        return library.toolkit
+
+    def every_device(self, driver: drivers.Driver | None) -> list[Device]:
+        archs = [known.arch for known in tables.capabilities().values() if known.examples]
+        return [Device.of(gpus.of_arch(arch), driver) for arch in archs]
+
+    def compared_devices(self, driver: drivers.Driver | None) -> list[Device]:
+        """A Jetson that is assumed to have an old driver is also compared on the newest."""
+        devices = self.every_device(driver)
+        newest = [Device(d.gpu, driver or drivers.newest_for(d.gpu.arch)) for d in devices]
+        return list(dict.fromkeys([*devices, *newest]))
+
+    def installs_on(self, gpu: AnyGpu, packages: Iterable[Inventory]) -> bool:
+        """A Jetson takes only wheels for Arm."""
+        platforms = (package.platform or "any" for package in packages)
+        is_jetson = tables.is_jetson(gpu.target.arch)
+        return not is_jetson or all(p == "any" or "aarch64" in p for p in platforms)
+
+    def is_supported(self, device: Device) -> bool:
+        return not package_findings.unsupported_gpu(device)
+
+    def inside(self, image: Container, host: Device) -> tuple[Device, tuple[Finding, ...]]:
+        return container.inside(image, host)
+
+    def shared_findings(self, verdicts: Sequence[Verdict], device: Device) -> Iterable[Finding]:
+        is_shared = sum(bool(verdict.cache_bytes) for verdict in verdicts) > 1
+        return package_findings.cache_overflow(stall.total(verdicts), device) if is_shared else ()
+
+    def loads(self, group: ModuleGroup, library: Library, device: Device) -> bool:
+        return loading.decide(group, library, device).outcome.runs
+
+    def lost_in_link(self, library: Library, device: Device) -> list[ModuleGroup]:
+        return loading.lacking_link_inputs(library, device)
+
+    def holds(self, group: ModuleGroup, library: Library, required: Target) -> bool:
+        if library.is_unlinked:
+            return False
+        # A bare cubin does not record the f of its target.
+        is_bare = embedded.is_one_of_a_set(group, library) and required.suffix == "f"
+        if is_bare and group.targets == [required._replace(suffix="")]:
+            return True
+        for image in group.images:
+            is_placeholder = image.empty and image.target.kind == PTX
+            if self.stands_for(image.target, required) and not is_placeholder:
+                return not (group.device_linked and loading.inputs_missing_from(image, library))
+        inputs = library.relocatable if group.device_linked else ()
+        return bool(inputs) and all(
+            any(self.stands_for(held, required) for held in member.targets) for member in inputs
+        )
+
+    def stands_for(self, held: Target, required: Target) -> bool:
+        # sm_100f runs on every GPU that sm_100 does.
+        return held == required or (
+            held.kind == SASS and held == required._replace(suffix="f") and not required.suffix
+        )
+
+    def is_optional(self, library: Library) -> bool:
+        return module_kinds.is_optional(library)
+
+    def general_groups(self, library: Library) -> list[ModuleGroup]:
+        groups = embedded.main_groups(library)
+        groups = [group for group in groups if not variants.is_link_input(group)] or groups
+        return [group for group in groups if not module_kinds.is_specialised(group)] or groups
+
+    def is_deliberate(self, group: ModuleGroup, library: Library) -> bool:
+        """An `a` or `f` is. A single plain target may be an oversight."""
+        is_marked = all(target.suffix or target.kind == LTO for target in group.targets)
+        return is_marked or group in embedded.cubin_set(library)
+
+    def add_targets(self, targets: Sequence[Target]) -> str:
+        buildable = [target for target in targets if target.kind != LTO]
+        return advice.add_targets(buildable) if buildable else "build with -dlto."
+
+    def other_build(self, gpu: AnyGpu) -> str:
+        return advice.other_build(gpu.target.arch)

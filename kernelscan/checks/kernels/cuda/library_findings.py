@@ -1,0 +1,200 @@
+"""Explain what happens to one library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from kernelscan import wording
+from kernelscan.checks.kernels import stall
+from kernelscan.checks.kernels.cuda import advice
+from kernelscan.checks.kernels.decisions import Cause, Judged, LibraryResult, count
+from kernelscan.checks.kernels.findings import TRY_FIND, sample_kernels, share_of
+from kernelscan.checks.verdict import Finding, Outcome, Rule
+from kernelscan.devices import drivers
+from kernelscan.devices.device import Device
+from kernelscan.devices.tables import current_number
+from kernelscan.model.inventory import dotted, targets_of
+from kernelscan.model.targets import PTX, UNKNOWN, Target, capability
+
+_DRIVER_LIMITS = {
+    Cause.ZSTD: ("compressed with zstd", advice.INVALID_IMAGE, "pass --compress-mode=speed"),
+    Cause.CONCAT: ("packed with nvcc --concat", advice.NO_KERNEL_IMAGE, "leave out --concat"),
+    Cause.TILE: ("shipped as Tile IR", advice.NO_KERNEL_IMAGE, "ship SASS as well"),
+    Cause.ORIN: ("built for desktop Ampere, not sm_87", advice.NO_KERNEL_IMAGE, "add sm_87"),
+}
+
+
+def gap_findings(
+    result: LibraryResult, device: Device, outcome: Outcome, most_kernels: int | None
+) -> Iterator[Finding]:
+    gaps = result.gaps
+    for cause in dict.fromkeys(item.decision.cause for item in gaps):
+        items = [item for item in gaps if item.decision.cause is cause]
+        rule, message, error, installer, maintainer = _explain_gap(result, items, device)
+        yield Finding(
+            rule=rule,
+            severity="error",
+            library=result.library.path,
+            message=message,
+            installer_advice=installer,
+            maintainer_advice=maintainer,
+            error=error,
+            outcome=outcome,
+            modules=count(items),
+            kernels=sample_kernels(
+                items, None if result.is_traced and most_kernels else most_kernels
+            ),
+            brief=_brief(result, items, device) if cause is Cause.NO_IMAGE else "",
+        )
+
+
+def _brief(result: LibraryResult, items: Sequence[Judged], device: Device) -> str:
+    if result.is_traced:
+        kernels = {name for item in items for name in item.group.kernels}
+        return f"has no code for this GPU for {len(kernels)} of the workload's kernels"
+    return _range_of_gpus(items, device)
+
+
+def _range_of_gpus(items: Sequence[Judged], device: Device) -> str:
+    archs = [current_number(target.arch) for target in targets_of(item.group for item in items)]
+    if device.gpu.arch > max(archs):
+        return f"has no code for this GPU; it stops at {capability(max(archs))}"
+    if device.gpu.arch < min(archs):
+        return f"has no code for this GPU; it starts at {capability(min(archs))}"
+    return "has no code for this GPU"
+
+
+def _explain_gap(
+    result: LibraryResult, items: Sequence[Judged], device: Device
+) -> tuple[Rule, str, str | None, str, str]:
+    """The rule, the message, the error, and the fixes for an installer and a maintainer."""
+    gpu, driver = device.gpu, device.driver
+    which = share_of(items, result)
+    decision = max((item.decision for item in items), key=lambda d: d.needs or (0, 0))
+    needs = drivers.requirement(decision.needs) if decision.needs else ""
+    add_sass = advice.add_sass(gpu.arch)
+    if decision.cause is Cause.TOOLKIT:
+        return (
+            Rule.DRIVER_TOO_OLD,
+            f"built with CUDA {dotted(result.library.toolkit or ())}, which needs {needs}; "
+            f"{gpu} has {driver.described}.",
+            advice.DRIVER_INSUFFICIENT,
+            f"install {needs}, or a build for CUDA {driver.cuda[0]}.",
+            f"also publish a build made with CUDA {driver.cuda[0]}.",
+        )
+    if decision.cause in _DRIVER_LIMITS:
+        how, error, fix = _DRIVER_LIMITS[decision.cause]
+        return (
+            Rule.DRIVER_TOO_OLD,
+            f"the code for {gpu} in {which} is {how}, which needs {needs}, not {driver.described}.",
+            error,
+            f"install {needs}.",
+            f"{fix} to support older drivers.",
+        )
+    if decision.cause is Cause.PTX_TOO_NEW and decision.image:
+        return (
+            Rule.PTX_TOO_NEW,
+            f"no SASS for {gpu} in {which}, and the PTX is version "
+            f"{dotted(decision.image.ptx_isa or ())}; {driver.described} compiles up to "
+            f"{dotted(driver.ptx_isa)}.",
+            advice.UNSUPPORTED_TOOLCHAIN,
+            f"install {needs}, or a build with SASS for {gpu.compute_capability}.",
+            add_sass,
+        )
+    if decision.cause is Cause.JIT_DISABLED:
+        variable = device.jit.disabled_by
+        message = f"only PTX fits {gpu} in {which}, and {variable}=1 forbids compiling it."
+        return Rule.JIT_DISABLED, message, advice.JIT_DISABLED, f"unset {variable}.", add_sass
+    if decision.cause is Cause.JIT_FORCED:
+        return (
+            Rule.NO_KERNEL_IMAGE,
+            f"{device.jit.forced_by}=1 hides all SASS, and there is no PTX for {gpu} in {which}.",
+            advice.NO_KERNEL_IMAGE,
+            f"unset {device.jit.forced_by}.",
+            advice.add_targets([Target(PTX, gpu.arch)]),
+        )
+    if decision.cause is Cause.MISFILED_PTX and decision.image:
+        return (
+            Rule.NO_KERNEL_IMAGE,
+            f"no SASS for {gpu} in {which}, and the PTX that is filed as "
+            f"{decision.image.filed_as} was written for {decision.image.target}, which does not "
+            "compile for this GPU.",
+            advice.JIT_FAILED,
+            advice.other_build(gpu.arch),
+            add_sass,
+        )
+    if decision.cause is Cause.UNLINKED:
+        return (
+            Rule.NOT_DEVICE_LINKED,
+            "holds relocatable device code that never went through a device link, so it cannot "
+            "be loaded on any GPU.",
+            advice.NOT_LINKED,
+            f"use another release.{TRY_FIND}",
+            "link with nvcc, add the output of 'nvcc -dlink', or set CUDA_RESOLVE_DEVICE_SYMBOLS.",
+        )
+    targets = targets_of(item.group for item in items)
+    if decision.cause is Cause.LINK_GAP:
+        inputs = sum(group.count for group in result.library.link_inputs)
+        return (
+            Rule.NO_KERNEL_IMAGE,
+            f"the linked image for {gpu} lacks the kernels of {count(items)} of its "
+            f"{wording.counted(inputs, 'input')}, built only for {wording.listed(targets, 16)}.",
+            advice.SYMBOL_NOT_FOUND,
+            advice.other_build(gpu.arch),
+            "compile every object for the architectures of the device link.",
+        )
+    if decision.cause is Cause.UNKNOWN_KIND:
+        unknown = wording.listed(t for t in targets if t.kind.startswith(UNKNOWN))
+        return (
+            Rule.UNKNOWN_CODE,
+            f"no known image for {gpu} in {which}; entries of an unknown kind ({unknown}) "
+            "may or may not run.",
+            None,
+            "update kernelscan, or try it on the GPU.",
+            add_sass,
+        )
+    message = f"no image for {gpu} in {which}, built for {wording.listed(targets, 16)}."
+    error = advice.NO_KERNEL_IMAGE
+    if specific := [t for t in targets if t.kind == PTX and t.suffix and t.arch < gpu.arch]:
+        message += f" Unlike plain PTX, {specific[-1]} does not carry over to this GPU."
+    if any(item.group.device_linked for item in items):
+        message += (
+            f' The driver cannot relink it, so the error may also be "{advice.INVALID_IMAGE}" or '
+            f'"{advice.SYMBOL_NOT_FOUND}".'
+        )
+    return Rule.NO_KERNEL_IMAGE, message, error, advice.other_build(gpu.arch), add_sass
+
+
+def stall_findings(result: LibraryResult, device: Device, is_dependency: bool) -> Iterator[Finding]:
+    gpu = device.gpu
+    for outcome, rule in ((Outcome.JIT, Rule.PTX_JIT), (Outcome.RECOMPILE, Rule.SASS_RECOMPILE)):
+        items = [item for item in result.running if item.decision.outcome is outcome]
+        if not items:
+            continue
+        cost = stall.of_library(items, result, device, is_dependency)
+        amount = wording.size(sum(item.decision.stall_bytes for item in items))
+        sources = sorted({str(item.decision.image.target) for item in items if item.decision.image})
+        verb = "compiles" if outcome is Outcome.JIT else "recompiles"
+        kind = "PTX" if outcome is Outcome.JIT else "SASS"
+        forced = f" ({device.jit.forced_by}=1 forces it)" if device.jit.forced_by else ""
+        seconds = wording.duration_range(cost.seconds)
+        seconds += "" if result.is_traced else " if all are used"
+        if cost.typical_seconds[1] < cost.seconds[1] >= 1:
+            seconds = f"typically {wording.duration_range(cost.typical_seconds)}, {seconds}"
+        yield Finding(
+            rule=rule,
+            severity="warning",
+            library=result.library.path,
+            message=f"the driver {verb} {amount} of {wording.listed(sources)} {kind} for {gpu} in "
+            f"{share_of(items, result)}{forced}: "
+            f"{seconds}, and {wording.size(cost.cache_bytes)} of cache.",
+            installer_advice="expect no error but a pause, again in every container with an empty "
+            "cache. Keep "
+            "CUDA_CACHE_PATH on a persistent volume, or use a build that includes "
+            f"{gpu.compute_capability}.",
+            maintainer_advice=advice.add_sass(gpu.arch),
+            outcome=outcome,
+            modules=count(items),
+            stall_seconds=cost.seconds,
+            inferred=outcome is Outcome.RECOMPILE,
+        )

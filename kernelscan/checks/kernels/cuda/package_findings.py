@@ -1,0 +1,139 @@
+"""Findings about a package as a whole: its driver, its cache and what was not judged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from kernelscan import wording
+from kernelscan.checks.kernels.context import PackageContext
+from kernelscan.checks.kernels.cuda import advice
+from kernelscan.checks.kernels.findings import link_inputs, not_judged_note
+from kernelscan.checks.kernels.stall import Stall
+from kernelscan.checks.verdict import Finding, Outcome, Rule
+from kernelscan.devices import tables
+from kernelscan.devices.device import (
+    DEFAULT_CACHE_BYTES,
+    JETSON_CACHE_BYTES,
+    LARGEST_CACHE_BYTES,
+    Device,
+)
+from kernelscan.model.inventory import Inventory
+
+
+def unsupported_gpu(device: Device) -> Finding | None:
+    """A finding if this driver does not work with this GPU at all."""
+    gpu, driver = device.gpu, device.driver
+    known = tables.capabilities().get(gpu.arch)
+    # A GPU that is in this machine answered its driver.
+    if known is None or device.local:
+        return None
+    if known.first_driver and driver.number < known.first_driver:
+        rule, fix = Rule.DRIVER_TOO_OLD, f"driver {known.first_driver} or newer"
+    elif known.last_driver and driver.past_branch(known.last_driver):
+        rule, fix = Rule.DRIVER_TOO_NEW, f"driver {known.last_driver} or older"
+    else:
+        return None
+    return Finding(
+        rule=rule,
+        severity="error",
+        message=f"{driver.described} does not support {gpu}, which needs {fix}.",
+        installer_advice=f"install {fix}.",
+        maintainer_advice="no build can change this.",
+        error=advice.NO_DEVICE,
+        outcome=Outcome.FAILS,
+    )
+
+
+def unknown_gpu(device: Device) -> Iterator[Finding]:
+    if device.gpu.arch not in tables.capabilities():
+        message = (
+            f"capability {device.gpu.compute_capability} is newer than kernelscan's table; "
+            "it is judged by the general rules."
+        )
+        yield Finding(rule=Rule.UNKNOWN_GPU, severity="note", message=message, inferred=True)
+
+
+def assumed_driver(device: Device, outcome: Outcome) -> Iterator[Finding]:
+    known = tables.capabilities().get(device.gpu.arch)
+    if known and known.usual_stack and not device.driver.name and outcome is not Outcome.NATIVE:
+        yield Finding(
+            rule=Rule.ASSUMED_DRIVER,
+            severity="note",
+            message=f"{device.gpu} is judged with {known.usual_stack.name}, which has "
+            f"{device.driver.described}. A later one may do better; name it with --driver.",
+            inferred=True,
+        )
+
+
+def no_cuda_code(inventory: Inventory) -> Iterator[Finding]:
+    """Nothing for a package that makes its code at run time: that is said as not judged."""
+    if inventory.generates_code:
+        return
+    message = "no CUDA code: this is a CPU-only build, or its GPU code comes from elsewhere."
+    if inventory.is_for_amd:
+        message = "no CUDA code: this is a ROCm build, for AMD GPUs."
+    elif inventory.libraries:
+        message = "no CUDA code that a driver could launch."
+    yield Finding(
+        rule=Rule.NO_CUDA_CODE,
+        severity="warning",
+        message=message,
+        installer_advice="if you expected support for NVIDIA GPUs, install the project's CUDA "
+        "build, which often has another name or index.",
+        maintainer_advice="check that the build found nvcc and that the wheel includes the "
+        "CUDA library.",
+        outcome=Outcome.NO_CUDA_CODE,
+        brief="is a ROCm build, for AMD GPUs only" if inventory.is_for_amd else "",
+    )
+
+
+def not_judged(inventory: Inventory, around: PackageContext) -> Iterator[Finding]:
+    if around.nvrtc and inventory.nvrtc_users and not inventory.has_cuda_code:
+        message = "compiles its kernels with NVRTC, which is judged in the package that ships it."
+        yield from not_judged_note(inventory.nvrtc_users, message)
+    elif not around.nvrtc and all(compiler.tool != "nvrtc" for compiler in inventory.compilers):
+        yield from not_judged_note(
+            inventory.nvrtc_users,
+            "compiles kernels with an NVRTC that this package does not ship; that part was "
+            "not judged.",
+        )
+    if inventory.generates_code and not inventory.nvrtc_users:
+        yield from not_judged_note(
+            inventory.module_loaders,
+            "has no precompiled kernels, and hands the driver code that it makes or finds at run "
+            "time; that code cannot be judged.",
+        )
+    elif not any(library.groups for library in inventory.libraries):
+        bare = {library.path for library in inventory.libraries if library.embedded}
+        yield from not_judged_note(
+            tuple(path for path in inventory.module_loaders if path in bare),
+            "hands code to the driver itself; any that it makes at run time was not judged.",
+        )
+    yield from link_inputs(inventory)
+
+
+def cache_overflow(cost: Stall, device: Device) -> Iterator[Finding]:
+    limit = device.jit.cache_bytes
+    if limit is None:
+        limit = JETSON_CACHE_BYTES if tables.is_jetson(device.gpu.arch) else DEFAULT_CACHE_BYTES
+    if cost.cache_bytes <= limit:
+        return
+    kind = "default cache" if device.jit.cache_bytes is None else "cache"
+    problem = f"exceeds the {wording.size(limit)} {kind}" if limit else "is not cached here"
+    steps = [] if limit else ["unset CUDA_CACHE_DISABLE"]
+    if limit < LARGEST_CACHE_BYTES:
+        steps.append(f"set CUDA_CACHE_MAXSIZE={LARGEST_CACHE_BYTES}")
+    fix = f"{' and '.join(steps)}, which is the maximum."
+    if cost.cache_bytes > LARGEST_CACHE_BYTES:
+        fix = (
+            f"no cache can hold all of it, so use a build that includes "
+            f"{device.gpu.compute_capability}. Most jobs load only a part of it."
+        )
+    yield Finding(
+        rule=Rule.CACHE_OVERFLOW,
+        severity="warning",
+        message=f"the code compiled for {device.gpu} (up to {wording.size(cost.cache_bytes)}) "
+        f"{problem}, so the stall can return on every run.",
+        installer_advice=fix,
+        maintainer_advice=advice.add_sass(device.gpu.arch),
+    )

@@ -1,0 +1,21 @@
+"""Error texts and fixes that several of AMD's rules share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kernelscan.checks.kernels.findings import TRY_FIND
+from kernelscan.model.targets import Target
+
+INVALID_FUNCTION = "invalid device function"
+NO_BINARY = "hipErrorNoBinaryForGpu"
+
+
+def other_build(target: Target) -> str:
+    return f"use a build that includes {target}.{TRY_FIND}"
+
+
+def add_targets(targets: Sequence[Target]) -> str:
+    names = ";".join(map(str, targets))
+    flag = f", or pass --offload-arch={targets[0]}" if len(targets) == 1 else ""
+    return f'add "{names}" to PYTORCH_ROCM_ARCH or CMAKE_HIP_ARCHITECTURES{flag}.'

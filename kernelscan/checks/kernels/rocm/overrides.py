@@ -1,0 +1,78 @@
+"""HSA_OVERRIDE_GFX_VERSION. Any value loads code; only users' reports say whether it then runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kernelscan.checks.verdict import Finding, Outcome, Rule, Severity
+from kernelscan.devices.amd import tables
+from kernelscan.devices.amd.device import OVERRIDE, AmdDevice
+from kernelscan.model.inventory import dotted
+
+
+class Report(NamedTuple):
+    processor: str
+    experience: str
+    # How it is reported where the variable is set.
+    severity: Severity
+
+    @property
+    def setting(self) -> str:
+        return f"{OVERRIDE}={dotted(tables.numbers_of(self.processor))}"
+
+
+_GENERALLY = Report("gfx1030", "users report that it generally works", "note")
+_OFTEN = Report(
+    "gfx1100", "it often works, but this GPU has fewer registers and some kernels fail", "warning"
+)
+_WORKING = {"gfx1031": _GENERALLY, "gfx1032": _GENERALLY, "gfx1034": _GENERALLY}
+_WORKING |= {"gfx1102": _OFTEN, "gfx1103": _OFTEN}
+_RDNA_1_WORKED_UP_TO = (5, 2)
+
+
+def known_to_work(processor: str) -> Report | None:
+    return _WORKING.get(processor)
+
+
+def findings(device: AmdDevice) -> Iterator[Finding]:
+    """The outcome stays that of the code, unless the variable hides the GPU."""
+    own, taken = device.gpu.processor, device.taken_for
+    setting = f"{OVERRIDE}={device.override}"
+    if taken is None:
+        yield Finding(
+            rule=Rule.GFX_OVERRIDE,
+            severity="error",
+            message=f"{setting} is not three numbers, so the runtime finds no GPU.",
+            installer_advice="unset it, or write it as 10.3.0.",
+            error="no ROCm-capable device is detected",
+            outcome=Outcome.FAILS,
+            brief=f"{OVERRIDE} is malformed",
+        )
+    elif taken.processor != own:
+        report = _report(device, taken.processor)
+        yield Finding(
+            rule=Rule.GFX_OVERRIDE,
+            severity=report.severity,
+            message=f"{setting} has {own} judged as {taken.processor}: {report.experience}.",
+            installer_advice=f"unset it, and use a build that includes {own}."
+            if report.severity == "error"
+            else "",
+            inferred=True,
+            brief=f"{setting} does not suit {own}",
+        )
+
+
+def _report(device: AmdDevice, taken: str) -> Report:
+    own = device.gpu.processor
+    if (report := _WORKING.get(own)) and report.processor == taken:
+        return report
+    mine, other = tables.described(own), tables.described(taken)
+    if (mine.generic, taken) == ("gfx10-1-generic", "gfx1030"):
+        is_old = device.release is not None and device.release <= _RDNA_1_WORKED_UP_TO
+        experience = "users report that this worked only up to ROCm 5.2"
+        return Report(taken, experience, "warning" if is_old else "error")
+    is_same_major = tables.numbers_of(own)[0] == tables.numbers_of(taken)[0]
+    if is_same_major and mine.architecture == other.architecture:
+        return Report(taken, "the code loads, and no report confirms that it runs", "warning")
+    return Report(taken, "code of another family loads, and then causes memory faults", "error")

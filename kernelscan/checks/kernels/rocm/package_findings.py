@@ -1,0 +1,117 @@
+"""Findings about a package as a whole on AMD GPUs: no code, and what was not judged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from kernelscan import wording
+from kernelscan.checks.kernels import roles
+from kernelscan.checks.kernels.findings import link_inputs, not_judged_note
+from kernelscan.checks.verdict import Finding, Outcome, Rule
+from kernelscan.devices.amd.gpus import AmdGpu
+from kernelscan.model.inventory import Inventory, KernelData
+from kernelscan.model.vendors import AMD
+
+_WHAT = {
+    "Tensile": "Tensile kernels, which rocBLAS and hipBLASLt look up by name",
+    "AOTriton": "AOTriton's attention kernels",
+    "kpack": "a kpack archive of kernels",
+    "stub": "its AMD code was moved out, as into the kpack archives of another package",
+}
+_MOST_PLACES = 4
+
+
+def is_cuda_only(package: Inventory) -> bool:
+    """Triton has NVIDIA's compiler and profiler, and makes code for AMD's GPUs as well."""
+    if package.is_for_amd or not (package.has_cuda_code or package.generates_code):
+        return False
+    return not package.rocm_loaders or roles.has_own_kernels(package)
+
+
+def makes_code(package: Inventory) -> bool:
+    has_some = package.has_rocm_code or package.rocm_data or package.rocm_damage
+    return bool(package.rocm_loaders) and not has_some and not is_cuda_only(package)
+
+
+def no_rocm_code(package: Inventory) -> Iterator[Finding]:
+    """Nothing for a package that makes its code at run time: that is said as not judged."""
+    if makes_code(package):
+        return
+    rule, brief = Rule.NO_ROCM_CODE, ""
+    installer = (
+        "for an AMD GPU, install the project's ROCm build, which often has another name or index."
+    )
+    maintainer = "check that the build found hipcc and that the wheel includes the ROCm library."
+    if package.rocm_data:
+        rule, brief = Rule.NOT_JUDGED, "has its AMD code in files that are not judged"
+        message = "all of its AMD code is in files that are not judged, so it cannot pass."
+        installer, maintainer = "try it on the GPU, or ignore this rule with a reason.", ""
+    elif is_cuda_only(package):
+        brief = "is a CUDA build, for NVIDIA GPUs only"
+        message = "no ROCm code: this is a CUDA build, for NVIDIA GPUs."
+    elif package.is_for_amd:
+        message = "no ROCm code of its own: it is built for ROCm, whose libraries hold the kernels."
+        installer = "scan it together with those libraries, as in its image."
+    else:
+        message = "no ROCm code: this is a CPU-only build, or its GPU code comes from elsewhere."
+    yield Finding(
+        rule=rule,
+        severity="warning",
+        message=message,
+        installer_advice=installer,
+        maintainer_advice=maintainer,
+        outcome=Outcome.NO_CUDA_CODE,
+        brief=brief,
+    )
+
+
+def not_judged(package: Inventory, strict: bool, gpu: AmdGpu | None = None) -> Iterator[Finding]:
+    by_kind = ([data for data in package.rocm_data if data.kind == kind] for kind in _WHAT)
+    for places in by_kind:
+        for number, data in enumerate(places[:_MOST_PLACES], 1):
+            more = len(places) - number if number == _MOST_PLACES else 0
+            yield Finding(
+                rule=Rule.NOT_JUDGED,
+                severity="error" if strict else "warning",
+                library=data.path,
+                message=_described(data, gpu) + f" The same goes for {more} more." * bool(more),
+            )
+    seen = package.seen_by(AMD)
+    registers = any(group.registered for library in seen.libraries for group in library.groups)
+    yield from not_judged_note(
+        [] if registers or is_cuda_only(package) else package.rocm_loaders,
+        "hands code to the HIP runtime itself; any that it makes at run time cannot be judged.",
+    )
+    yield from link_inputs(seen)
+    if package.workload:
+        message = "a workload narrows CUDA code only, so all of the ROCm code is judged."
+        yield Finding(Rule.NOT_JUDGED, "note", message=message)
+
+
+def damage(package: Inventory) -> Iterator[Finding]:
+    for file in package.rocm_damage:
+        yield Finding(
+            rule=Rule.UNREAD_FILE,
+            severity="error",
+            library=file.path,
+            message=f"its AMD code cannot be read: {file.reason}.",
+            installer_advice="download or build it again.",
+            outcome=Outcome.FAILS,
+            brief="has AMD code that cannot be read",
+        )
+
+
+def is_left_out(data: KernelData, gpu: AmdGpu) -> bool:
+    """Whether its files are named after GPUs, and none after this one."""
+    patterns = ("gfx" + name[3:].replace("x", "?") + "*" for name in data.gpus)
+    return bool(data.gpus) and not any(fnmatchcase(gpu.processor, pattern) for pattern in patterns)
+
+
+def _described(data: KernelData, gpu: AmdGpu | None) -> str:
+    files = f" ({wording.counted(data.files, 'file')})" if data.files > 1 else ""
+    text = f"{_WHAT[data.kind]}{files}; not judged."
+    if data.gpus:
+        text += f" The names give {wording.listed(data.gpus, 16)}"
+        text += f", and not {gpu.processor}." if gpu and is_left_out(data, gpu) else "."
+    return text

@@ -1,0 +1,322 @@
+"""The result of judging a package on one GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Literal, NamedTuple
+
+from kernelscan.arguments import expect
+from kernelscan.devices.naming import AnyGpu
+from kernelscan.errors import UsageError, suggestion
+from kernelscan.model.inventory import Version, dotted
+from kernelscan.wording import plain
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+class _Named(str, Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Outcome(_Named):
+    """Ordered from best to worst. Each equals its name, and compares with names by that order."""
+
+    NATIVE = "native"
+    RECOMPILE = "recompile"
+    JIT = "jit"
+    PARTIAL = "partial"
+    FAILS = "fails"
+    NO_CUDA_CODE = "no-cuda-code"
+
+    @property
+    def badness(self) -> int:
+        """To someone with a GPU, no CUDA code is as bad as code that fails."""
+        return _rank(Outcome.FAILS if self is Outcome.NO_CUDA_CODE else self)
+
+    @property
+    def runs(self) -> bool:
+        return self in (Outcome.NATIVE, Outcome.RECOMPILE, Outcome.JIT)
+
+    def __lt__(self, other: str) -> bool:
+        return _rank(self) < _rank(other)
+
+    def __le__(self, other: str) -> bool:
+        return _rank(self) <= _rank(other)
+
+    def __gt__(self, other: str) -> bool:
+        return _rank(self) > _rank(other)
+
+    def __ge__(self, other: str) -> bool:
+        return _rank(self) >= _rank(other)
+
+
+_RANKS = {outcome.value: rank for rank, outcome in enumerate(Outcome)}
+
+
+def _rank(name: str) -> int:
+    if isinstance(name, Outcome):
+        return _RANKS[name]
+    text = str(expect(name, str, "what an outcome is compared with", "an outcome or its name"))
+    if text not in _RANKS:
+        raise UsageError(f"unknown outcome {text!r}{suggestion(text, _RANKS)}")
+    return _RANKS[text]
+
+
+class Rule(_Named):
+    """Every rule has a section in docs/rules.md."""
+
+    NO_KERNEL_IMAGE = "no-kernel-image"
+    PTX_JIT = "ptx-jit"
+    SASS_RECOMPILE = "sass-recompile"
+    CACHE_OVERFLOW = "cache-overflow"
+    PTX_TOO_NEW = "ptx-too-new"
+    DRIVER_TOO_OLD = "driver-too-old"
+    DRIVER_TOO_NEW = "driver-too-new"
+    JIT_DISABLED = "jit-disabled"
+    COMPILER_TOO_OLD = "compiler-too-old"
+    COMPILER_TOO_NEW = "compiler-too-new"
+    SPECIALIZED_CODE = "specialized-code"
+    ALTERNATIVE_LIBRARIES = "alternative-libraries"
+    LINK_TIME_CODE = "link-time-code"
+    UNKNOWN_CODE = "unknown-code"
+    UNKNOWN_GPU = "unknown-gpu"
+    NO_CUDA_CODE = "no-cuda-code"
+    NOT_JUDGED = "not-judged"
+    MISSING_TARGET = "missing-target"
+    UNEXPECTED_TARGET = "unexpected-target"
+    PTX_FORBIDDEN = "ptx-forbidden"
+    STALL_TOO_LONG = "stall-too-long"
+    REGRESSION = "regression"
+    TARGET_LOST = "target-lost"
+    DRIVER_RAISED = "driver-raised"
+    INCONSISTENT_WHEELS = "inconsistent-wheels"
+    UNUSED_SETTING = "unused-setting"
+    MIXED_CUDA_MAJORS = "mixed-cuda-majors"
+    CPU_ONLY_BUILD = "cpu-only-build"
+    ON_DEMAND_LIBRARY = "on-demand-library"
+    LEFT_OVER = "left-over"
+    ASSUMED_DRIVER = "assumed-driver"
+    NOT_SELECTED = "not-selected"
+    OUTSIDE_LINK = "outside-link"
+    NOT_DEVICE_LINKED = "not-device-linked"
+    UNREAD_FILE = "unread-file"
+    PICKS_PER_GPU = "picks-per-gpu"
+    CONTAINER_REQUIREMENT = "container-requirement"
+    FORWARD_COMPATIBILITY = "forward-compatibility"
+    UNKNOWN_NODE = "unknown-node"
+    UNMATCHED_KERNELS = "unmatched-kernels"
+    NO_ROCM_CODE = "no-rocm-code"
+    GENERIC_TARGET = "generic-target"
+    SPIRV_JIT = "spirv-jit"
+    WRONG_ROCM = "wrong-rocm"
+    UNLOADABLE_BUNDLE = "unloadable-bundle"
+    ASSUMED_FEATURE = "assumed-feature"
+    GFX_OVERRIDE = "gfx-override"
+    INTEGRATED_GPU = "integrated-gpu"
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: Rule
+    severity: Severity
+    library: str | None = None
+    message: str = ""
+    installer_advice: str = ""
+    maintainer_advice: str = ""
+    # What the user will see at run time.
+    error: str | None = None
+    # The outcome that this finding stands for; None if it changes nothing.
+    outcome: Outcome | None = None
+    modules: int = 0
+    kernels: tuple[str, ...] = ()
+    stall_seconds: tuple[float, float] = (0, 0)
+    inferred: bool = False
+    # Its gist, for a summary with room for a few words only.
+    brief: str = ""
+
+    def without_effect(self) -> Finding:
+        """The same words, standing for no outcome and failing no check."""
+        severity = "warning" if self.severity == "error" else self.severity
+        return replace(self, outcome=None, severity=severity, stall_seconds=(0, 0))
+
+    @property
+    def advice(self) -> str:
+        """The error to expect and the fixes, as one text."""
+        parts = [f'The error is "{self.error}".'] if self.error else []
+        parts += [f"{label}: {text}" for label, text in self.fixes]
+        if not parts and self.rule is Rule.NOT_JUDGED:
+            return "Check this part separately."
+        return " ".join(parts) or "No action is needed."
+
+    def for_users(self) -> Finding:
+        """Without the advice for whoever builds the package."""
+        return replace(self, maintainer_advice="") if self.installer_advice else self
+
+    @property
+    def fixes(self) -> list[tuple[str, str]]:
+        labelled = (
+            ("If you install it" if self.maintainer_advice else "Next", self.installer_advice),
+            ("If you build it", self.maintainer_advice),
+        )
+        return [(label, text) for label, text in labelled if text]
+
+    @property
+    def headline(self) -> str:
+        return f"{self.library}: {self.message}" if self.library else self.message
+
+    def details(self, most_kernels: int | None = 3) -> list[tuple[str, str]]:
+        """Labelled lines that follow the headline in every format."""
+        lines = [("Error", f'"{self.error}"')] if self.error else []
+        if self.kernels:
+            shown = ", ".join(self.kernels[:most_kernels])
+            lines.append(("Kernels", shown if most_kernels is None else f"for example {shown}"))
+        return lines + self.fixes
+
+    def __str__(self) -> str:
+        lines = [f"{self.severity}[{self.rule}] {self.headline}"]
+        lines += [f"  {label}: {text}" for label, text in self.details()]
+        return "\n".join(map(plain, lines))
+
+
+def gravest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    def rank(finding: Finding) -> tuple[int, float, int]:
+        return SEVERITIES.index(finding.severity), -finding.stall_seconds[1], -finding.modules
+
+    return tuple(sorted(findings, key=rank))
+
+
+class ModuleCounts(NamedTuple):
+    """Modules with kernels, by what the driver does with each. No inference is in these."""
+
+    native: int = 0
+    recompile: int = 0
+    jit: int = 0
+    fails: int = 0
+
+
+class Releases(NamedTuple):
+    """The releases of ROCm that can load some code."""
+
+    oldest: Version
+    # Where it is tied to the runtime of a major version.
+    last_major: int | None = None
+
+    def __str__(self) -> str:
+        if self.last_major is None:
+            return f"{dotted(self.oldest)}+"
+        if self.oldest == (self.last_major, 0):
+            return f"{self.last_major}.x"
+        return f"{dotted(self.oldest)} to {self.last_major}.x"
+
+
+def joint_releases(needs: Iterable[Releases | None]) -> Releases | None:
+    """Those that suit all. If none does, the most demanding one's."""
+    if not (known := [releases for releases in needs if releases]):
+        return None
+    oldest = max(releases.oldest for releases in known)
+    last = min((r.last_major for r in known if r.last_major), default=None)
+    return Releases(oldest, last and max(last, oldest[0]))
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    package: str
+    gpu: AnyGpu
+    # For an AMD GPU, its release of ROCm. None when one was assumed.
+    driver: str | None
+    outcome: Outcome
+    summary: str
+    modules: ModuleCounts = ModuleCounts()  # noqa: RUF009
+    findings: tuple[Finding, ...] = ()
+    stall_seconds: tuple[float, float] = (0, 0)
+    largest_module_seconds: tuple[float, float] = (0, 0)
+    cache_bytes: int = 0
+    # The oldest driver branch on which it works as well as on a current one.
+    minimum_driver: str | None = None
+    local: bool = False
+    # What a job is likely to meet; `stall_seconds` is the cost of every module.
+    typical_stall_seconds: tuple[float, float] = (0, 0)
+    # The machines of a fleet that have this GPU and driver.
+    nodes: tuple[str, ...] = ()
+    rocm: Releases | None = None
+
+    @property
+    def minimum_rocm(self) -> str | None:
+        return dotted(self.rocm.oldest) if self.rocm else None
+
+    @property
+    def label(self) -> str:
+        """The outcome as people read it: itself, unless it would name another vendor."""
+        is_renamed = (
+            self.outcome is Outcome.NO_CUDA_CODE and self.outcome != self.gpu.vendor.no_code
+        )
+        return self.gpu.vendor.no_code if is_renamed else self.outcome
+
+    @property
+    def device(self) -> str:
+        vendor = self.gpu.vendor
+        stack = f"{vendor.stack} {self.driver}" if self.driver else f"assuming {vendor.assumption}"
+        return f"{self.gpu}, {stack}"
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether an image's NVIDIA_REQUIRE_* rejects the host, whatever its code would do."""
+        return any(finding.rule is Rule.CONTAINER_REQUIREMENT for finding in self.findings)
+
+    @property
+    def obstacle(self) -> str:
+        """A setting that fails the check, although the outcome stays that of the code."""
+        errors = (finding for finding in self.findings if finding.severity == "error")
+        return next((f.brief for f in errors if f.rule is Rule.GFX_OVERRIDE and not f.outcome), "")
+
+    def __bool__(self) -> bool:
+        """Whether the package runs, with or without a stall."""
+        return self.outcome.runs
+
+    def __repr__(self) -> str:
+        return plain(f"<{self.package} on {self.device}: {self.label}>")
+
+    def __str__(self) -> str:
+        head = plain(f"{self.package} on {self.device}: {self.label}")
+        return "\n".join([head, *map(str, self.findings)])
+
+
+def effective_outcome(verdict: Verdict) -> Outcome:
+    """Its outcome is that of the code, which a refusal or an obstacle keeps from running."""
+    return Outcome.FAILS if verdict.is_refused or verdict.obstacle else verdict.outcome
+
+
+class Contribution(NamedTuple):
+    """What one package means for its installation on one GPU."""
+
+    verdict: Verdict
+    # The most that it makes of the overall outcome; None if it does not count.
+    effect: Outcome | None
+    # The position of the package through which it can be changed, which may be its own.
+    owner: int
+
+    @property
+    def severity(self) -> tuple[int, float]:
+        if self.effect is None:
+            return 0, 0
+        return 0 if self.effect.runs else self.effect.badness, self.verdict.typical_stall_seconds[1]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class InstallationVerdict(Verdict):
+    """The verdict on a whole installation, which `package` names."""
+
+    # The package to change comes first.
+    at_fault: tuple[str, ...] = ()
+    # In the order of the installation's packages.
+    contributions: tuple[Contribution, ...] = ()
+    # The positions of the packages that cause the outcome, the gravest first.
+    culprits: tuple[int, ...] = ()
+    # Those of `findings` that belong to no single package.
+    shared_findings: tuple[Finding, ...] = ()
+    # The positions of those whose GPU code is for another vendor, or is not judged.
+    uncovered: tuple[int, ...] = ()

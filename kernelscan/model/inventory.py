@@ -1,0 +1,403 @@
+"""What a scan found: images, groups of modules, libraries and compilers."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress
+from typing import Literal, NamedTuple
+
+from kernelscan.limits import KIB
+from kernelscan.model.targets import Target, in_order
+from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor
+from kernelscan.version import READER_VERSION
+
+Version = tuple[int, int]
+
+_ARCHIVE_IN_PATH = re.compile(r"\.(zip|jar|tar|tgz|gz|xz|bz2|zst)(/|$)")
+_EXTENSION = re.compile(r"(\.pyd|\.(cpython-|abi3|pypy)[^/]*\.so|(^|/)_[^/]*\.so)$")
+_HIP = re.compile("amdhip64")
+_ROCM_LIBRARY = re.compile(r"amdhip64|hsa-runtime64|^(lib)?(hipblas|rocblas|hiprtc|migraphx)")
+# The sizes of a module's and of a group's sample of kernel names.
+SAMPLED_NAMES = 3
+NAMES_PER_GROUP = 512
+# XLA's hand-written PTX, the largest embedded helper that was seen, has 18 KiB.
+LARGEST_HELPER = 64 * KIB
+
+# "binary": a shared library or program. "loose": a file of device code alone.
+# "link-input": a static archive or an object, which is listed and not judged.
+LibraryKind = Literal["binary", "loose", "link-input"]
+DataKind = Literal["Tensile", "AOTriton", "kpack", "stub"]
+
+
+class Image(NamedTuple):
+    """The facts about one entry of a fatbin or a bundle that decide whether a driver takes it."""
+
+    target: Target
+    ptx_isa: Version | None = None
+    zstd: bool = False
+    concatenated: bool = False
+    fast_path: bool = False
+    empty: bool = False
+    # What a PTX entry's header says, if its text says otherwise.
+    filed_as: Target | None = None
+    # For AMD: the version of the code object, and that of the compression around its bundle.
+    code_object: int = 0
+    packing: int = 0
+
+
+class ImageBytes(NamedTuple):
+    """The size of one image over all modules of a group."""
+
+    inflated: int
+    stored: int
+    largest: int
+
+
+@dataclass(frozen=True)
+class ModuleGroup:
+    """Modules with the same images, which every driver therefore treats alike."""
+
+    images: tuple[Image, ...]
+    sizes: tuple[ImageBytes, ...]
+    count: int = 1
+    has_kernels: bool = True
+    # In the section that the runtime registers, as opposed to loaded by the library itself.
+    registered: bool = True
+    # The result of a device link, which the driver can repeat from the relocatable code.
+    device_linked: bool = False
+    # Mangled names: a sample, unless the scan was asked for all.
+    kernels: tuple[str, ...] = ()
+    # A bare cubin, PTX text or code object among a binary's data.
+    embedded: bool = False
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        return targets_of([self])
+
+    @property
+    def weight(self) -> int:
+        """The amount of code, counted once however many targets it was built for."""
+        return max((size.inflated for size in self.sizes), default=0)
+
+
+def targets_of(groups: Iterable[ModuleGroup]) -> list[Target]:
+    return in_order({image.target for group in groups for image in group.images})
+
+
+def as_filed(groups: Iterable[ModuleGroup]) -> tuple[ModuleGroup, ...]:
+    """With the targets that the entry headers give, whatever the PTX text says."""
+
+    def filed(image: Image) -> Image:
+        return image._replace(target=image.filed_as, filed_as=None) if image.filed_as else image
+
+    return tuple(replace(group, images=tuple(map(filed, group.images))) for group in groups)
+
+
+def count_targets(groups: Iterable[ModuleGroup]) -> dict[str, int]:
+    counts: Counter[Target] = Counter()
+    for group in as_filed(groups):
+        for image in group.images:
+            counts[image.target] += group.count
+    return {str(target): counts[target] for target in in_order(counts)}
+
+
+def bytes_per_target(groups: Iterable[ModuleGroup]) -> dict[Target, int]:
+    totals: Counter[Target] = Counter()
+    for group in groups:
+        for image, size in zip(group.images, group.sizes, strict=True):
+            totals[image.target] += size.stored
+    return {target: totals[target] for target in in_order(totals)}
+
+
+@dataclass(frozen=True)
+class Library:
+    """One file's device code for one vendor."""
+
+    path: str
+    kind: LibraryKind
+    groups: tuple[ModuleGroup, ...]
+    relocatable: tuple[ModuleGroup, ...] = ()
+    toolkit: Version | None = None
+    embedded: tuple[ModuleGroup, ...] = ()
+    # With a workload, one group for each module: those that may hold its kernels, with those
+    # names only, and those that it loads.
+    candidates: tuple[ModuleGroup, ...] = ()
+    used: tuple[ModuleGroup, ...] = ()
+    # The workload ran kernels that this library makes at run time.
+    generates_used_code: bool = False
+    # Older ROCm releases refuse a library for any bundle, with kernels or without.
+    every_module_counts: bool = False
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self.used) or self.generates_used_code
+
+    @property
+    def workload_modules(self) -> int:
+        return len(self.used)
+
+    @property
+    def in_archive(self) -> bool:
+        """Whether its path leads through a compressed file, or an archive that is no wheel."""
+        return bool(_ARCHIVE_IN_PATH.search(self.path))
+
+    @property
+    def modules(self) -> int:
+        """The number of modules outside the relocatable section, empty ones included."""
+        return sum(group.count for group in self.groups)
+
+    @property
+    def targets(self) -> dict[str, int]:
+        """Images per target."""
+        return count_targets(self.groups)
+
+    @property
+    def relocatable_targets(self) -> dict[str, int]:
+        return count_targets(self.relocatable)
+
+    @property
+    def embedded_targets(self) -> dict[str, int]:
+        return count_targets(self.embedded)
+
+    @cached_property
+    def link_inputs(self) -> list[ModuleGroup]:
+        """The relocatable modules that have kernels."""
+        return [group for group in self.relocatable if group.has_kernels]
+
+    @cached_property
+    def is_unlinked(self) -> bool:
+        """It has relocatable code that never went through a device link."""
+        is_linked = any(group.device_linked for group in self.groups)
+        return self.kind == "binary" and bool(self.link_inputs) and not is_linked
+
+    @cached_property
+    def judged_groups(self) -> list[ModuleGroup]:
+        if self.kind == "link-input":
+            return []
+        groups = (*self.groups, *self.embedded)
+        own = [group for group in groups if group.has_kernels or self.every_module_counts]
+        return own + self.link_inputs if self.is_unlinked else own
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """A ptxas or NVRTC that a package ships in order to compile at run time."""
+
+    path: str
+    tool: Literal["ptxas", "nvrtc"]
+    version: Version | None
+    size: int
+
+
+class Binary(NamedTuple):
+    """A shared library or a program, with or without GPU code."""
+
+    path: str
+    soname: str | None = None
+    # The libraries that the loader must find for it: DT_NEEDED, or a PE file's imports.
+    needed: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> set[str]:
+        """What another binary can call it, in lower case."""
+        return {name.lower() for name in (posixpath.basename(self.path), self.soname) if name}
+
+
+class Unread(NamedTuple):
+    """A file that could hold GPU code, and was not read."""
+
+    path: str
+    reason: str
+    # Its format is known, and is none that a driver loads.
+    is_known: bool = False
+
+
+class KernelData(NamedTuple):
+    """Kernels that a library of AMD's finds by itself, in files that are not judged."""
+
+    # A folder, or the library whose code was moved out.
+    path: str
+    kind: DataKind
+    files: int = 1
+    # As the names of its files give them.
+    gpus: tuple[str, ...] = ()
+
+
+class OutsideLink(NamedTuple):
+    """A symbolic link that leaves the folder that was scanned."""
+
+    path: str
+    target: str
+
+
+class WorkloadUse(NamedTuple):
+    """A workload, as it was matched with a package or with its whole installation."""
+
+    kernels: int
+    unmatched: tuple[str, ...]
+    # The capabilities that it was recorded on, if the trace says.
+    archs: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """Everything that was read from one package.
+
+    `libraries`, `compilers` and `module_loaders` are NVIDIA's. `seen_by` puts another vendor's in
+    their place, which is how one roll-up, gate and report serve both.
+    """
+
+    name: str
+    version: str | None = None
+    source: str = ""
+    # Wheel tags, as in a file name: cp312-cp312-win_amd64.
+    tag: str | None = None
+    libraries: tuple[Library, ...] = ()
+    compilers: tuple[Compiler, ...] = ()
+    nvrtc_users: tuple[str, ...] = ()
+    # The binaries with a section for AMD code.
+    amd_libraries: tuple[str, ...] = ()
+    binaries: tuple[Binary, ...] = ()
+    # As written in Requires-Dist.
+    requires: tuple[str, ...] = ()
+    outside_links: tuple[OutsideLink, ...] = ()
+    # Those of `nvrtc_users` that ask for PTX, if none asks for a cubin.
+    ptx_callers: tuple[str, ...] = ()
+    # Binaries that hand modules to the driver themselves, without the CUDA runtime.
+    module_loaders: tuple[str, ...] = ()
+    unread: tuple[Unread, ...] = ()
+    rocm_libraries: tuple[Library, ...] = ()
+    rocm_loaders: tuple[str, ...] = ()
+    rocm_data: tuple[KernelData, ...] = ()
+    # Kept apart from `unread`, because it is nothing to a user of the package's CUDA code.
+    rocm_damage: tuple[Unread, ...] = ()
+    workload: WorkloadUse | None = None
+    # In an image: the last layer that brought GPU code of it, in words.
+    layer: str | None = None
+    # An older reader saw less, so its report is compared only on what it could see.
+    reader_version: int = READER_VERSION
+    # Whoever has a wheel on disk may be its builder; one that came from elsewhere is a user's.
+    is_local: bool = field(default=True, compare=False)
+
+    @cached_property
+    def binary_at(self) -> dict[str, Binary]:
+        return {binary.path: binary for binary in self.binaries}
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name
+
+    @property
+    def platform(self) -> str | None:
+        return self.tag.rpartition("-")[2] if self.tag else None
+
+    def seen_by(self, vendor: Vendor) -> Inventory:
+        return self if vendor is NVIDIA else self._for_amd
+
+    @cached_property
+    def _for_amd(self) -> Inventory:
+        return replace(
+            self,
+            libraries=self.rocm_libraries,
+            module_loaders=self.rocm_loaders,
+            compilers=(),
+            nvrtc_users=(),
+            ptx_callers=(),
+            workload=None,
+        )
+
+    @cached_property
+    def has_code(self) -> bool:
+        """Whether there is anything to judge for the vendor that it is seen by."""
+        return bool(self.compilers) or any(library.judged_groups for library in self.libraries)
+
+    @property
+    def has_cuda_code(self) -> bool:
+        return self.has_code
+
+    @property
+    def has_rocm_code(self) -> bool:
+        return self._for_amd.has_code if self.rocm_libraries else False
+
+    @cached_property
+    def vendors(self) -> tuple[Vendor, ...]:
+        """Those that it has code for; failing that, those that it is evidently made for."""
+        has_code = (self.has_cuda_code, self.has_rocm_code or bool(self.rocm_damage))
+        is_made_for = (self.generates_code, self.is_for_amd)
+        return tuple(compress(VENDORS, has_code if any(has_code) else is_made_for))
+
+    @property
+    def generates_code(self) -> bool:
+        """It has no CUDA code, and yet it is made for NVIDIA GPUs."""
+        is_caller = bool(self.module_loaders or self.nvrtc_users)
+        return is_caller and not (self.has_cuda_code or self.amd_libraries or self._needs(_HIP))
+
+    @property
+    def is_unused(self) -> bool:
+        return self.workload is not None and not any(lib.is_used for lib in self.libraries)
+
+    @property
+    def is_for_amd(self) -> bool:
+        has_files = self.amd_libraries or self.rocm_libraries or self.rocm_data or self.rocm_damage
+        return bool(has_files) or self._needs(_ROCM_LIBRARY)
+
+    @cached_property
+    def ships_hip(self) -> bool:
+        return any(_HIP.search(posixpath.basename(binary.path)) for binary in self.binaries)
+
+    def _needs(self, library: re.Pattern[str]) -> bool:
+        return any(library.search(name) for binary in self.binaries for name in binary.needed)
+
+    @property
+    def holds_gpu_files(self) -> bool:
+        """Whether there is anything to list, judged or not."""
+        for_amd = self.rocm_libraries or self.rocm_data or self.rocm_damage
+        return bool(self.libraries or self.compilers or self.unread or for_amd)
+
+    @property
+    def toolkits(self) -> list[Version]:
+        return sorted({lib.toolkit for lib in self.libraries if lib.toolkit and lib.judged_groups})
+
+
+def common_use(packages: Iterable[Inventory]) -> WorkloadUse | None:
+    """Their workload, with the kernels that none of them holds."""
+    if not (uses := {package.workload for package in packages if package.workload}):
+        return None
+    unmatched = set.intersection(*(set(use.unmatched) for use in uses))
+    return uses.pop()._replace(unmatched=tuple(sorted(unmatched)))
+
+
+def without_workload(package: Inventory) -> Inventory:
+    if package.workload is None:
+        return package
+    whole = (replace(lib, used=(), generates_used_code=False) for lib in package.libraries)
+    return replace(package, workload=None, libraries=tuple(whole))
+
+
+def dotted(version: Iterable[int]) -> str:
+    return ".".join(map(str, version))
+
+
+def parse_version(text: str) -> Version:
+    major, minor = text.split(".")
+    return int(major), int(minor)
+
+
+def canonical_name(name: str) -> str:
+    from packaging.utils import canonicalize_name
+
+    return canonicalize_name(name)
+
+
+def is_vendored_path(path: str) -> bool:
+    """Whether it lies where auditwheel and delvewheel put other projects' libraries."""
+    return ".libs/" in path
+
+
+def is_extension_path(path: str) -> bool:
+    return bool(_EXTENSION.search(path))

@@ -1,0 +1,27 @@
+"""What stays the same in a library's file name from one build of it to another."""
+
+from __future__ import annotations
+
+import re
+
+# libcusparseLt-b51b9fa9.so.0, libnvjpeg.02b6d700.so.12 and cupti64_2024.3.2.dll
+_STEM = re.compile(r"(?:lib)?(.*?)(?:64_|[.-]|$)")
+_VARIANT_TAG = re.compile(
+    r"(?<![a-z])(?:(cu)(?:da)?[_-]?v?\d{2,3}(?:[._]\d)?|(sm)_?\d{2,3}[af]?|(torch|pt)\d{2,3}"
+    r"|(rocm)[_-]?\d{1,4}(?:[._]\d{1,2})?|(gfx)\d{2,4}[acx]?)"
+    r"(?![a-z\d])"
+)
+# These also have an untagged sibling: _swigfaiss.so and _swigfaiss_avx2.so.
+_OPTIONAL_TAG = re.compile(r"[_-]avx\d*(?:_spr)?(?![a-z\d])|(?<=\.so)(?:\.\d+)+$")
+
+
+def stem(path: str) -> str:
+    """A library's name without its folder, version, hash or platform."""
+    match = _STEM.match(path.rpartition("/")[2].lower())
+    return match[1] if match else ""
+
+
+def variant_key(path: str) -> str:
+    """A path without tags such as cuda126 or avx2, which all builds of one library share."""
+    untagged = _OPTIONAL_TAG.sub("", path.lower())
+    return _VARIANT_TAG.sub(lambda match: f"<{''.join(match.groups(''))}>", untagged)

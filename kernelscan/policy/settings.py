@@ -1,0 +1,157 @@
+"""The settings of a gate, validated."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from kernelscan.arguments import DriverName, GpuNames, expect, gpu_texts, one_or_many
+from kernelscan.checks.verdict import Finding, Outcome, Rule
+from kernelscan.devices.device import Device
+from kernelscan.devices.drivers import Driver, parse_driver
+from kernelscan.devices.gpus import allows_forward_compatibility
+from kernelscan.devices.naming import AnyDevice, resolve_devices, suited
+from kernelscan.errors import UsageError, suggestion
+from kernelscan.model.targets import PTX, Target
+from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor
+from kernelscan.policy.arch_list import parse_arch_list
+from kernelscan.sources.fleets.nodes import Fleet
+
+NEVER = "never"
+FAIL_ON = ("recompile", "jit", "partial", "fails", NEVER)
+
+
+@dataclass(frozen=True)
+class Ignore:
+    """Accept the findings of a rule, in every library or in those that match a pattern."""
+
+    rule: str
+    reason: str
+    library: str | None = None
+
+    def __post_init__(self) -> None:
+        expect(self.rule, str, "rule", "a string")
+        expect(self.reason, str, "reason", "a string")
+        expect(self.library, str | None, "library", "a pattern")
+        rules = [rule.value for rule in Rule]
+        if self.rule not in rules:
+            raise UsageError(f"unknown rule {self.rule!r}{suggestion(self.rule, rules)}")
+        if not self.reason.strip():
+            raise UsageError(f"the ignore of {self.rule} needs a reason")
+
+    def covers(self, finding: Finding) -> bool:
+        if finding.rule != self.rule or self.library is None:
+            return finding.rule == self.rule
+        path = finding.library or ""
+        names = path, posixpath.basename(path)
+        return bool(path) and any(n == self.library or fnmatchcase(n, self.library) for n in names)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    gpus: GpuNames = ()
+    driver: DriverName | None = None
+    fail_on: str = "partial"
+    max_stall: float | None = None
+    require: str | Sequence[str] | None = None
+    exact: bool = False
+    forbid_ptx: bool = False
+    strict: bool = False
+    ignore: Sequence[Ignore] = ()
+    compat: DriverName | None = None
+    # A path is read at once, because settings are copied and a pipe gives its text only once.
+    fleet: str | os.PathLike[str] | Fleet | None = None
+
+    def __post_init__(self) -> None:
+        self._check_types()
+        object.__setattr__(self, "fleet", loaded_fleet(self.fleet))
+        object.__setattr__(self, "fail_on", str(self.fail_on).strip().lower())
+        if self.fail_on not in FAIL_ON:
+            hint = suggestion(str(self.fail_on), FAIL_ON) or f"; use one of {', '.join(FAIL_ON)}"
+            raise UsageError(f"unknown outcome to fail on: {self.fail_on!r}{hint}")
+        if self.max_stall is not None and not self.max_stall >= 0:
+            raise UsageError("max-stall must be a number of seconds, zero or more")
+        if self.exact and self.require is None:
+            raise UsageError("exact needs a list of required targets")
+        if self.forbid_ptx and any(target.kind == PTX for target in self.required):
+            raise UsageError(
+                "PTX is both required and forbidden; note that '90' means SASS and PTX"
+            )
+        # Parse now, so that a typo is reported before a long scan.
+        _ = self.devices, self.required, self.parsed_driver
+
+    def _check_types(self) -> None:
+        expect(self.driver, str | int | float | None, "driver", 'a version such as "580.65.06"')
+        expect(self.fail_on, str, "fail_on", "an outcome")
+        expect(self.max_stall, int | float | None, "max_stall", "a number of seconds")
+        if not isinstance(self.gpus, str | Sequence):
+            # An iterator can be read only once, and settings are copied.
+            object.__setattr__(self, "gpus", one_or_many(self.gpus))
+        for item in () if self.require is None else one_or_many(self.require):
+            expect(item, str, "require", 'a string such as "8.0;9.0"')
+        object.__setattr__(self, "ignore", tuple(one_or_many(self.ignore)))
+        for item in self.ignore:
+            expect(item, Ignore, "each of ignore", "an Ignore")
+
+    @cached_property
+    def devices(self) -> list[AnyDevice]:
+        parts = [p for name in gpu_texts(self.gpus) for p in name.replace(";", ",").split(",")]
+        of_fleet = self.listed_fleet.devices(self.parsed_driver) if self.listed_fleet else []
+        return list(map(self.with_compat, resolve_devices(parts, self.parsed_driver) + of_fleet))
+
+    @property
+    def asked_vendors(self) -> tuple[Vendor, ...]:
+        """Those whose GPUs, targets or driver are named."""
+        named = {device.gpu.vendor for device in self.devices if not device.local}
+        named |= {target.vendor for target in self.required}
+        named |= {NVIDIA} if self.driver or self.forbid_ptx else set()
+        return tuple(vendor for vendor in VENDORS if vendor in named)
+
+    def for_vendors(self, vendors: Sequence[Vendor]) -> Settings:
+        """For code that is made for these, whose jobs a cluster sends to no other node."""
+        fleet = self.listed_fleet and self.listed_fleet.for_vendors(vendors)
+        return self if fleet is self.listed_fleet else replace(self, fleet=fleet)
+
+    def devices_for(
+        self, vendors: Sequence[Vendor], detected: Sequence[AnyDevice] = ()
+    ) -> list[AnyDevice]:
+        """`detected` GPUs stand in when none were named."""
+        return suited(self.for_vendors(vendors).devices or detected, vendors)
+
+    def with_compat(self, device: AnyDevice) -> AnyDevice:
+        if self.compat is None or not isinstance(device, Device):
+            return device
+        newer = parse_driver(str(self.compat))
+        if newer.cuda > device.driver.cuda and allows_forward_compatibility(device.gpu):
+            return device.with_compat(newer)
+        return device
+
+    @property
+    def listed_fleet(self) -> Fleet | None:
+        return loaded_fleet(self.fleet)
+
+    @cached_property
+    def parsed_driver(self) -> Driver | None:
+        return None if self.driver is None else parse_driver(str(self.driver))
+
+    @cached_property
+    def required(self) -> tuple[Target, ...]:
+        if self.require is None:
+            return ()
+        text = self.require if isinstance(self.require, str) else " ".join(self.require)
+        return parse_arch_list(text)
+
+    def rejects(self, outcome: Outcome) -> bool:
+        return self.fail_on != NEVER and outcome >= self.fail_on
+
+
+def loaded_fleet(fleet: str | os.PathLike[str] | Fleet | None) -> Fleet | None:
+    if fleet is None or isinstance(fleet, Fleet):
+        return fleet
+    from kernelscan.sources.fleets.reader import read_fleet
+
+    return read_fleet(expect(fleet, str | os.PathLike, "fleet", "the path of a listing"))

@@ -1,0 +1,170 @@
+"""One page that needs no script and loads nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+from importlib.resources import files
+
+from kernelscan import wording
+from kernelscan.checks.verdict import Finding, Outcome, Verdict
+from kernelscan.model.targets import Target
+from kernelscan.policy.report import Run
+from kernelscan.report import document
+from kernelscan.report.document import Block, Cell, Detail
+from kernelscan.report.fleet import fleet_summary, state_of
+from kernelscan.report.grid import Grid, Square, grids
+from kernelscan.report.layout import compose
+from kernelscan.sources.fleets.nodes import machines
+from kernelscan.version import __version__
+
+# So that no outcome is told by its colour alone.
+_SIGNS = {"run": "&#10003;", "stall": "&#9684;", "fail": "&#10007;"}
+_MOST_BARS = 8
+
+
+def render(run: Run, detail: Detail) -> str:
+    blocks = compose(run, detail)
+    opening: list[Block] = [block for block in blocks if isinstance(block, document.Unreadable)]
+    opening += [*fleet_summary(run), *(b for b in blocks if isinstance(b, document.Conclusion))]
+    every = list(grids(run))
+    title = run.installation or wording.listed((r.package.title for r in run.reports), 3)
+    style = (files(__package__) / "page.css").read_text(encoding="utf-8")
+    lines = [
+        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        '<meta http-equiv="Content-Security-Policy" '
+        "content=\"default-src 'none'; style-src 'unsafe-inline'\">",
+        f"<title>kernelscan: {_text(title)}</title>\n<style>\n{style}</style>",
+        f"<header><h1>{_text(title)}</h1>",
+        *map(_drawn, opening),
+        "</header>",
+        *(line for grid in every for line in (*_matrix(grid, len(every) > 1), *_charts(grid))),
+        '<section class="details"><h2>Details</h2>',
+        *(_drawn(block, level=3) for block in blocks if block not in opening),
+        f"</section><footer>Predicted by kernelscan {__version__}; nothing was "
+        "run.</footer></html>",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _matrix(grid: Grid, is_one_of_several: bool) -> Iterator[str]:
+    whose = f" of {_text(grid.title)}" if is_one_of_several else ""
+    yield f"<h2>Each {grid.kind.lower()}{whose} on each GPU</h2>"
+    claims = dict.fromkeys(column.gpu.vendor for column in grid.columns)
+    caveat = "".join(
+        f' On {v.name} GPUs, native means "{v.pass_means}".' for v in claims if v.pass_means
+    )
+    yield f'<p class="quiet hint">Open a cell for its cause and its fix.{_text(caveat)}</p>'
+    yield f'<div class="scroll" tabindex="0"><table class="matrix"><tr><th>{grid.kind}</th>'
+    yield from (f'<th scope="col">{_column(column)}</th>' for column in grid.columns)
+    yield '</tr><tr class="total"><th scope="row">All together</th>'
+    yield from (f"<td>{_badge(column.outcome, column.label)}</td>" for column in grid.columns)
+    for name, squares in grid.rows.items():
+        yield f'</tr><tr><th scope="row">{_text(name)}</th>'
+        yield from (f"<td>{_square(square)}</td>" for square in squares)
+    yield "</tr></table></div>"
+
+
+def _column(verdict: Verdict) -> str:
+    facts = [
+        verdict.gpu.designation,
+        verdict.driver and f"{verdict.gpu.vendor.stack} {verdict.driver}",
+    ]
+    facts.append(wording.counted(machines(verdict.nodes), "node") if verdict.nodes else None)
+    small = "".join(f"<small>{_text(fact)}</small>" for fact in facts if fact)
+    return _text(verdict.gpu.by_example.name) + small
+
+
+def _square(square: Square) -> str:
+    idle = "nothing to judge" if square.outcome is Outcome.NO_CUDA_CODE else "not used"
+    badge = (
+        _badge(square.outcome, square.label)
+        if square.counts
+        else f'<span class="quiet">{idle}</span>'
+    )
+    if not square.counts or all(finding.severity == "note" for finding in square.findings):
+        return badge
+    return f"<details><summary>{badge}</summary>{''.join(map(_cause, square.findings))}</details>"
+
+
+def _cause(finding: Finding) -> str:
+    inferred = " (inferred)" * finding.inferred
+    return f"<p>{_text(finding.headline)}{inferred}</p>{_fields(finding.details())}"
+
+
+def _charts(grid: Grid) -> Iterator[str]:
+    """One for each capability that stalls, all on one scale."""
+    charts: dict[Target, tuple[Verdict, list[tuple[tuple[float, float], str]]]] = {}
+    for index, column in enumerate(grid.columns):
+        stalls = ((squares[index].stall_seconds, name) for name, squares in grid.rows.items())
+        bars = sorted((bar for bar in stalls if bar[0][1]), key=lambda bar: -bar[0][1])
+        if bars and column.outcome is not Outcome.FAILS:
+            charts.setdefault(column.gpu.target, (column, bars[:_MOST_BARS]))
+    if not charts:
+        return
+    longest = max(bars[0][0][1] for _, bars in charts.values())
+    yield "<h2>Where the stall goes</h2>"
+    yield '<p class="quiet">If all of it is used. Solid to the low estimate, open to the high.</p>'
+    for column, bars in charts.values():
+        yield f'<figure><figcaption>{_text(column.gpu.by_example)}</figcaption><div class="bars">'
+        for (low, high), name in bars:
+            yield (
+                f'<span>{_text(name)}</span><span><span class="bar" style="width:'
+                f'{100 * high / longest:.1f}%"><i style="width:{100 * low / high:.1f}%"></i></span>'
+                f"</span><span>{wording.duration_range((low, high))}</span>"
+            )
+        yield "</div></figure>"
+
+
+def _drawn(block: Block, level: int = 2) -> str:
+    match block:
+        case document.Heading(text, aside, is_section):
+            tag = f"h{level + is_section}"
+            return f"<{tag}>{_text(text)} <small>{_text(aside)}</small></{tag}>"
+        case document.Paragraph(lines):
+            return f"<p>{_lines(lines)}</p>"
+        case document.Answer(outcome, label, lines):
+            return f"<p>{_badge(outcome, label)} {_lines(lines)}</p>"
+        case document.Fields(rows):
+            return _fields(rows)
+        case document.Command(text):
+            return f"<pre>{_text(text)}</pre>"
+        case document.Table(header, rows):
+            body = "".join([_row("th", header), *(_row("td", row) for row in rows)])
+            return f'<div class="scroll"><table>{body}</table></div>'
+        case document.Remark(severity, rule, inferred, library, message, details):
+            label = f"<b>{severity}</b> <code>{rule}</code>{' (inferred)' * inferred}"
+            subject = f"{library}: " if library else ""
+            return f"<p>{label} {_text(subject + message)}</p>{_fields(details)}"
+        case document.Conclusion(text, passed):
+            return f'<p class="conclusion {"run" if passed else "fail"}">{_text(text)}</p>'
+        case document.Unreadable(text):
+            return f'<p class="conclusion fail">Could not read {_text(text)}</p>'
+
+
+def _row(tag: str, cells: Sequence[Cell]) -> str:
+    def drawn(cell: Cell) -> str:
+        if isinstance(cell, Outcome):
+            return _badge(cell)
+        return _lines(cell) if isinstance(cell, list) else _text(cell)
+
+    return f"<tr>{''.join(f'<{tag}>{drawn(cell)}</{tag}>' for cell in cells)}</tr>"
+
+
+def _fields(rows: Sequence[tuple[str, str]]) -> str:
+    items = "".join(f"<dt>{_text(label)}</dt><dd>{_text(text)}</dd>" for label, text in rows)
+    return f"<dl>{items}</dl>" if items else ""
+
+
+def _badge(outcome: Outcome, label: str = "") -> str:
+    state = state_of(outcome)
+    return f'<span class="badge {state}">{_SIGNS[state]} {label or outcome}</span>'
+
+
+def _lines(lines: Iterable[str]) -> str:
+    return "<br>".join(map(_text, lines))
+
+
+def _text(value: object) -> str:
+    return escape(wording.plain(str(value)))

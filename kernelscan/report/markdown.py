@@ -1,0 +1,57 @@
+"""Markdown, for a job summary or for the support table of a README."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from kernelscan.policy.report import Run
+from kernelscan.report import document
+from kernelscan.report.document import Block, Cell, Detail
+from kernelscan.report.layout import compose
+from kernelscan.wording import plain
+
+# Entities are inert in every dialect and inside table cells. An underscore within a word is
+# harmless; "://", "www." and "@" would become links.
+_MARKUP = re.compile(
+    r"[\\`*\[\]<>&|~$#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=www)\.", re.IGNORECASE
+)
+_NAMED_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+
+
+def render(run: Run, detail: Detail) -> str:
+    return "\n\n".join(map(_drawn, compose(run, detail))) + "\n"
+
+
+def _drawn(block: Block) -> str:
+    match block:
+        case document.Heading(text, aside, is_section):
+            title = f"{'####' if is_section else '###'} {_escaped(text)}"
+            return f"{title}\n\n{_escaped(aside)}" if aside else title
+        case document.Paragraph(lines):
+            return "\\\n".join(map(_escaped, lines))
+        case document.Answer(_, outcome, lines):
+            return f"**{outcome}**: " + "\\\n".join(map(_escaped, lines))
+        case document.Fields(rows):
+            return "\n".join(f"- **{label}:** {_escaped(text)}" for label, text in rows)
+        case document.Command(text):
+            return f"    {plain(text)}"
+        case document.Table(header, rows):
+            return "\n".join([_row(header), "|---" * len(header) + "|", *map(_row, rows)])
+        case document.Remark(level, rule, inferred, library, message, details):
+            label = f"- **{level}** `{rule}`{' (inferred)' if inferred else ''}"
+            head = f"{label}: {_escaped(f'{library}: {message}' if library else message)}"
+            return "\n".join([head, *(f"  - {name}: {_escaped(text)}" for name, text in details)])
+        case document.Conclusion(text):
+            return f"**{_escaped(text)}**"
+        case document.Unreadable(text):
+            return f"**Could not read** {_escaped(text)}"
+
+
+def _row(cells: Sequence[Cell]) -> str:
+    texts = ("; ".join(filter(None, c)) if isinstance(c, list) else str(c) for c in cells)
+    return f"| {' | '.join(map(_escaped, texts))} |"
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(lambda m: _NAMED_ENTITIES.get(m[0]) or f"&#{ord(m[0])};", plain(text))

@@ -1,0 +1,112 @@
+"""Files on disk."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kernelscan.binary.sniff import HEAD_BYTES
+from kernelscan.binary.window import MappedWindow, Window
+from kernelscan.errors import ReadError
+from kernelscan.model.inventory import OutsideLink
+from kernelscan.sources.files.base import Container, Member, Result
+from kernelscan.sources.files.blob import Blob, FileBlob
+from kernelscan.sources.files.processes import in_processes
+from kernelscan.sources.files.work import ScanOptions
+
+
+@dataclass(eq=False)
+class DiskFile(Member):
+    path: str
+    name: str
+    size: int
+    # The link through which it was reached, if that leaves the folder.
+    outside: OutsideLink | None = None
+
+    def head(self) -> bytes:
+        with open(self.path, "rb", buffering=0) as file:
+            return file.read(HEAD_BYTES)
+
+    @contextmanager
+    def window(self, options: ScanOptions) -> Iterator[Window]:
+        with open(self.path, "rb", buffering=0) as file:
+            yield MappedWindow(file.fileno(), self.size)
+        options.progress.advance(self.size)
+
+    @contextmanager
+    def blob(self) -> Iterator[Blob]:
+        with open(self.path, "rb") as file:
+            yield FileBlob(file)
+
+
+class _Entry(NamedTuple):
+    path: str
+    name: str
+    outside: OutsideLink | None = None
+
+
+class Folder(Container):
+    """Lists each file once, however many links lead to it, which also ends link loops."""
+
+    def __init__(self, ignored_suffixes: tuple[str, ...] = ()) -> None:
+        self.members: list[DiskFile] = []
+        self.errors: list[ReadError] = []
+        self._ignored_suffixes = ignored_suffixes
+        self._seen: set[tuple[int, int] | str] = set()
+
+    def add(
+        self, root: str, *, leave_out: tuple[str, ...] = (), within: str = "", name: str = ""
+    ) -> Folder:
+        """List the files below `root`. Links that stay `within` (by default, root) are its own."""
+        inside = os.path.join(os.path.realpath(within or root), "")
+        waiting = [_Entry(root, name)]
+        # Links come last, so that a file is reported under its real name.
+        links: list[_Entry] = []
+        while waiting or links:
+            entry = waiting.pop() if waiting else _followed(links.pop(), inside)
+            if entry.name in leave_out:
+                continue
+            try:
+                self._visit(entry, waiting, links)
+            except OSError as error:
+                if os.path.exists(entry.path) or not os.path.islink(entry.path):
+                    self.errors.append(ReadError(error.strerror or str(error), root, entry.name))
+        return self
+
+    def map(
+        self, members: Sequence[Member], work: Callable[[Member], Result], options: ScanOptions
+    ) -> list[Result]:
+        return in_processes(members, lambda member: member.size, work, options)
+
+    def _visit(self, entry: _Entry, waiting: list[_Entry], links: list[_Entry]) -> None:
+        status = os.stat(entry.path)
+        # Some network file systems have no inode numbers.
+        key = (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(entry.path)
+        if key in self._seen:
+            return
+        self._seen.add(key)
+        if stat.S_ISREG(status.st_mode):
+            self.members.append(DiskFile(entry.path, entry.name, status.st_size, entry.outside))
+        elif stat.S_ISDIR(status.st_mode):
+            with os.scandir(entry.path) as children:
+                for child in sorted(children, key=lambda child: child.name, reverse=True):
+                    if not child.name.endswith(self._ignored_suffixes) or child.is_dir():
+                        name = f"{entry.name}/{child.name}" if entry.name else child.name
+                        found = _Entry(child.path, name, entry.outside)
+                        (links if child.is_symlink() else waiting).append(found)
+
+
+def _followed(link: _Entry, inside: str) -> _Entry:
+    target = os.path.realpath(link.path)
+    if link.outside or os.path.join(target, "").startswith(inside):
+        return link
+    # In an unpacked root file system, an absolute link means the folder's own file.
+    written = os.readlink(link.path)
+    rerooted = os.path.join(inside, written.lstrip("/"))
+    if written.startswith("/") and os.path.lexists(rerooted):
+        return link._replace(path=inside)
+    return link._replace(outside=OutsideLink(link.name, target))

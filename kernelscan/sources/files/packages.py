@@ -1,0 +1,160 @@
+"""Divide what a file or a folder holds into packages."""
+
+from __future__ import annotations
+
+import io
+import os
+import posixpath
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import IO
+
+from kernelscan import limits
+from kernelscan.binary import sniff
+from kernelscan.binary.reader import FileFacts
+from kernelscan.binary.rocm import data_files
+from kernelscan.binary.sniff import Format
+from kernelscan.errors import DamagedCodeError, LimitError, ReadError, reading
+from kernelscan.model.inventory import Inventory
+from kernelscan.sources.files import conda, identity
+from kernelscan.sources.files.base import Container, Member
+from kernelscan.sources.files.blob import FileBlob
+from kernelscan.sources.files.folder import DiskFile, Folder
+from kernelscan.sources.files.single import BlobMember
+from kernelscan.sources.files.walker import Walker
+from kernelscan.sources.files.work import ScanOptions
+
+# A failure is a value, so that the other packages are still read.
+Scanned = Inventory | ReadError
+
+_METADATA = re.compile(r"[^/]+\.dist-info/(METADATA|WHEEL)")
+# A conda package's name ends with its version and a numbered build.
+_PACKAGE = re.compile(r"\.(whl|zip|conda)$|-[^-/]+-[^-/]*\d\.tar\.bz2$", re.IGNORECASE)
+# Some projects put their whole licence among the headers.
+_METADATA_BYTES = limits.MIB
+
+
+def read_path(path: str, options: ScanOptions) -> Iterator[Scanned]:
+    try:
+        with reading(path):
+            status = os.stat(path)
+            if stat.S_ISDIR(status.st_mode):
+                yield from _read_folder(path, Walker(options))
+            elif stat.S_ISREG(status.st_mode):
+                file = DiskFile(path, os.path.basename(path), status.st_size)
+                yield from read_member(file, path, Walker(options))
+            else:
+                raise ReadError("not a regular file or a folder")
+    except ReadError as error:
+        yield error
+
+
+def read_stream(file: IO[bytes], source: str, options: ScanOptions) -> Iterator[Scanned]:
+    with reading(source):
+        # A zip's directory is at its end, so a pipe has to be held in memory.
+        blob = FileBlob(file if file.seekable() else io.BytesIO(file.read()))
+        yield from read_member(BlobMember(os.path.basename(source), blob), source, Walker(options))
+
+
+def read_member(member: Member, source: str, walker: Walker, depth: int = 0) -> Iterator[Scanned]:
+    """The packages in a file that was named as one. `depth` counts the archives around it."""
+    head, name = member.head(), posixpath.basename(member.name)
+    file_format = sniff.identify(head, name)
+    if file_format is None and not data_files.kind_of(name, head):
+        raise ReadError(sniff.describe_unrecognised(head))
+    if file_format is Format.ZIP:
+        if depth == limits.PACKAGE_NESTING:
+            raise LimitError(f"zips are nested deeper than the limit of {depth}")
+        with walker.opened(member, file_format) as archive:
+            walker = walker.with_budget(member)
+            if parts := conda.parts_of(archive.members):
+                yield _undamaged(conda.read_conda(parts, name, source, walker))
+            else:
+                yield from read_archive(archive, name, source, walker, depth + 1)
+    elif file_format is Format.BZIP2 and conda.holds_a_tar(member, walker.with_budget(member)):
+        yield _undamaged(conda.read_conda([member], name, source, walker.with_budget(member)))
+    elif files := walker.read_unnamed(member):
+        if not any(facts.has_gpu_code or facts.binary for facts in files) and files[0].unread:
+            raise ReadError(files[0].unread.reason)
+        yield _undamaged(identity.assemble(Inventory(name), source, files))
+    else:
+        raise ReadError("it holds no compiled code; for a source distribution, scan its wheel")
+
+
+def read_archive(
+    archive: Container, name: str, source: str, walker: Walker, depth: int = 1
+) -> Iterator[Scanned]:
+    """One package for a wheel; for any other archive, one per wheel inside and one for the rest."""
+    texts = {m: match[1] for m in archive.members if (match := _METADATA.fullmatch(m.name))}
+    wheels, rest = ([], archive.members) if texts else _wheels_and_rest(archive.members)
+    for wheel in wheels:
+        yield from _read_inner(wheel, f"{source}/{wheel.name}", walker, depth)
+    walker.options.progress.expect(name, sum(member.size for member in rest))
+    metadata: dict[str, bytes] = {}
+
+    # In the order of the archive, because a stream cannot go back.
+    def read(member: Member) -> list[FileFacts]:
+        if member in texts:
+            with reading(member=member.name), member.window(walker.options) as window:
+                head = window.read(0, min(member.size, _METADATA_BYTES))
+                metadata.setdefault(texts[member], head)
+            return []
+        return walker.read(member)
+
+    files = [facts for found in archive.map(rest, read, walker.options) for facts in found]
+    named = identity.from_file_name(name)
+    if metadata:
+        from kernelscan.sources.files.metadata import describe
+
+        named = describe(named, lambda file: metadata.get(file, b""))
+    package = identity.assemble(named, source, files)
+    if not wheels or package.holds_gpu_files:
+        yield _undamaged(package)
+
+
+def _read_folder(path: str, walker: Walker) -> Iterator[Scanned]:
+    """Each wheel in a folder is a package, and all other files together are one."""
+    folder = Folder().add(path)
+    wheels, rest = _wheels_and_rest(folder.members)
+    for wheel in wheels:
+        assert isinstance(wheel, DiskFile)
+        links = (wheel.outside,) if wheel.outside else ()
+        for item in _read_inner(wheel, wheel.path, walker, 0):
+            yield replace(item, outside_links=links) if isinstance(item, Inventory) else item
+    if folder.errors:
+        raise folder.errors[0]
+    name = os.path.basename(os.path.abspath(path))
+    walker.options.progress.expect(name, sum(member.size for member in rest))
+    found = folder.map(rest, walker.read, walker.options)
+    if not wheels and not any(found):
+        raise ReadError("nothing to scan: the folder holds no wheel and no binary")
+    package = identity.assemble_from_disk(Inventory(name), path, zip(rest, found, strict=True))
+    if not wheels or package.holds_gpu_files:
+        yield _undamaged(package)
+
+
+def _undamaged(package: Inventory) -> Inventory:
+    """Beside CUDA code, damaged AMD code fails only the verdicts for AMD GPUs."""
+    if package.rocm_damage and not package.has_cuda_code:
+        path, cause, _ = package.rocm_damage[0]
+        raise DamagedCodeError(cause, member="" if path == package.name else path)
+    return package
+
+
+def _wheels_and_rest(members: Sequence[Member]) -> tuple[list[Member], list[Member]]:
+    wheels = [member for member in members if _is_package(member.name)]
+    return wheels, [member for member in members if not _is_package(member.name)]
+
+
+def _is_package(name: str) -> bool:
+    return bool(_PACKAGE.search(name)) and "__MACOSX/" not in name
+
+
+def _read_inner(wheel: Member, source: str, walker: Walker, depth: int) -> Iterator[Scanned]:
+    try:
+        with reading(source):
+            yield from read_member(wheel, source, walker, depth)
+    except ReadError as error:
+        yield error

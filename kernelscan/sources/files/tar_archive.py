@@ -1,0 +1,61 @@
+"""Tar archives. `tarfile` reads the headers, and the members are slices."""
+
+from __future__ import annotations
+
+import tarfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kernelscan import limits
+from kernelscan.errors import LimitError, ReadError
+from kernelscan.sources.files.base import Container, Member, Result
+from kernelscan.sources.files.blob import Blob, BlobFile, SliceBlob
+from kernelscan.sources.files.single import BlobMember
+from kernelscan.sources.files.work import ScanOptions
+
+
+class TarArchive(Container):
+    """Its members are met one by one, so that a stream is not read once more to list them."""
+
+    members = ()
+
+    def __init__(self, blob: Blob) -> None:
+        self._blob = blob
+
+    def map_all(self, work: Callable[[Member], Result], options: ScanOptions) -> list[Result]:
+        return [work(member) for member in self._members()]
+
+    def _members(self) -> Iterator[Member]:
+        blob = self._blob
+        file: Any = BlobFile(blob)
+        try:
+            archive = tarfile.TarFile(fileobj=file, errorlevel=2)
+            for count, info in enumerate(entries(archive, file)):
+                if count == limits.MEMBERS:
+                    raise LimitError(f"more than the limit of {limits.MEMBERS} members")
+                if info.issparse():
+                    raise ReadError("sparse files are not supported", member=info.name)
+                if info.isreg():
+                    if info.offset_data + info.size > blob.size:
+                        raise ReadError("cut short: the tar ends inside it", member=info.name)
+                    data = SliceBlob(blob, info.offset_data, info.size)
+                    yield BlobMember(info.name.removeprefix("./"), data)
+        except (tarfile.TarError, ValueError, RecursionError) as error:
+            raise ReadError(f"damaged tar ({error})") from None
+        if archive.offset + tarfile.BLOCKSIZE > blob.size:
+            raise ReadError("cut short: the tar has no end")
+        check_end(archive, blob)
+
+
+def check_end(archive: tarfile.TarFile, blob: Blob) -> None:
+    """tarfile takes a damaged header for the end."""
+    if blob.read_at(archive.offset, tarfile.BLOCKSIZE).strip(b"\0"):
+        raise ReadError(f"damaged tar: no header at offset {archive.offset}")
+
+
+def entries(archive: tarfile.TarFile, file: BlobFile) -> Iterator[tarfile.TarInfo]:
+    while info := archive.next():
+        yield info
+        # Or tarfile would step back one byte, to see that the data was all there.
+        file.seek(archive.offset)
+        archive.members.clear()  # type: ignore[attr-defined]

@@ -1,0 +1,132 @@
+"""The settings of a scan, and running its files on several threads."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from kernelscan import limits
+from kernelscan.binary.module import NameKernels, Naming, Traced
+from kernelscan.binary.window import Chunks
+from kernelscan.errors import ReadError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# More threads add memory but no speed: one member is usually most of a wheel.
+_MOST_DEFAULT_JOBS = 4
+_THREADS_PAY_ABOVE = 4 * limits.MIB
+_READ_AHEAD_CHUNKS = 4
+
+
+def default_jobs() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return min(len(affinity(0)) if affinity else os.cpu_count() or 1, _MOST_DEFAULT_JOBS)
+
+
+class Progress:
+    """Told of work in bytes, from any thread. This one ignores it."""
+
+    def expect(self, label: str, total: int) -> None:
+        pass
+
+    def advance(self, done: int) -> None:
+        pass
+
+    def step(self, text: str) -> None:
+        """A long search has moved on."""
+
+    def close(self) -> None:
+        """Show nothing from now on."""
+
+
+@dataclass(frozen=True)
+class ScanOptions:
+    jobs: int = field(default_factory=default_jobs)
+    progress: Progress = field(default_factory=Progress)
+    name_kernels: NameKernels | None = None
+    traced: Traced | None = None
+
+    @property
+    def naming(self) -> Naming:
+        return Naming(self.name_kernels, self.traced)
+
+    @property
+    def all_kernels(self) -> bool:
+        return self.name_kernels is not None
+
+
+def largest_first(
+    items: Sequence[Item], size: Callable[[Item], int], work: Callable[[Item], Result], jobs: int
+) -> list[Result]:
+    """`work` on each item, with the results in the order given. The first error ends it."""
+    sizes = [size(item) for item in items]
+    if jobs == 1 or len(items) < 2 or sum(sizes) < _THREADS_PAY_ABOVE:
+        return [work(item) for item in items]
+    waiting = sorted(range(len(items)), key=sizes.__getitem__)
+    results: dict[int, Result] = {}
+    errors: list[BaseException] = []
+
+    def drain() -> None:
+        while not errors:
+            try:
+                index = waiting.pop()
+            except IndexError:
+                return
+            try:
+                results[index] = work(items[index])
+            except BaseException as error:
+                errors.append(error)
+
+    # Daemons, so that Ctrl-C does not wait for a gigabyte to be inflated.
+    threads = [threading.Thread(target=drain, daemon=True) for _ in range(min(jobs, len(items)))]
+    try:
+        for thread in threads:
+            _start(thread)
+        for thread in threads:
+            while thread.is_alive():
+                thread.join(0.2)  # Windows delivers Ctrl-C only between waits.
+    except BaseException as error:
+        errors.append(error)
+    if errors:
+        raise errors[0]
+    return [results[index] for index in range(len(items))]
+
+
+def read_ahead(chunks: Chunks) -> Chunks:
+    """Produce chunks on another thread, so that inflating overlaps parsing."""
+    import queue
+
+    ready: queue.Queue[bytes | BaseException | None] = queue.Queue(_READ_AHEAD_CHUNKS)
+    abandoned = threading.Event()
+
+    def produce() -> None:
+        try:
+            for chunk in chunks:
+                ready.put(chunk)
+                if abandoned.is_set():
+                    return
+            ready.put(None)
+        except BaseException as error:
+            ready.put(error)
+
+    _start(threading.Thread(target=produce, daemon=True))
+    try:
+        while (item := ready.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            yield item
+    finally:
+        abandoned.set()
+        while not ready.empty():
+            ready.get()
+
+
+def _start(thread: threading.Thread) -> None:
+    try:
+        thread.start()
+    except RuntimeError:
+        raise ReadError("cannot start another thread; try --jobs 1") from None

@@ -1,0 +1,151 @@
+"""Images on disk: OCI layouts, as a folder or a tar, and the archives of `docker save`."""
+
+from __future__ import annotations
+
+import json
+import os
+import posixpath
+import re
+import tarfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import IO, Any
+
+from kernelscan import limits
+from kernelscan.binary import sniff
+from kernelscan.binary.window import Chunks
+from kernelscan.errors import ReadError
+from kernelscan.sources.files import codecs
+from kernelscan.sources.files.blob import Blob, BlobFile, FileBlob, ForwardBlob
+from kernelscan.sources.images import manifests
+from kernelscan.sources.images.manifests import Image, Layer
+from kernelscan.wording import listed
+
+_NAME_ANNOTATIONS = ("io.containerd.image.name", "org.opencontainers.image.ref.name")
+_HEX = re.compile(r"[0-9a-f]{64}")
+
+
+class _Files:
+    """The files of a folder."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def size(self, name: str) -> int | None:
+        path = os.path.join(self._path, name)
+        return os.path.getsize(path) if os.path.isfile(path) else None
+
+    def pieces(self, name: str) -> Chunks:
+        with open(os.path.join(self._path, name), "rb") as file:
+            yield from iter(partial(file.read, limits.MIB), b"")
+
+    def read(self, name: str) -> bytes:
+        if (size := self.size(name)) is None or size > limits.IMAGE_DOCUMENT_BYTES:
+            raise ReadError(f"damaged image: {name} is {'too large' if size else 'missing'}")
+        return b"".join(self.pieces(name))
+
+    def document(self, digest: str, *, is_manifest: bool) -> bytes:
+        return self.read(_blob_name(digest))
+
+    def chunks(self, digest: str) -> Chunks:
+        if self.size(_blob_name(digest)) is None:
+            raise ReadError("its blob is missing")
+        return self.pieces(_blob_name(digest))
+
+
+class _TarFiles(_Files):
+    """The same in a tar. If that is compressed, each large file is reached by inflating again."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._whole = FileBlob(file)
+        self._codec = codecs.of_head(self._whole.read_at(0, sniff.HEAD_BYTES))
+        self._members: dict[str, tarfile.TarInfo] = {}
+        self._documents: dict[int, bytes] = {}
+        blob = self._open()
+        stream: Any = BlobFile(blob)
+        try:
+            for info in tarfile.TarFile(fileobj=stream):
+                self._members[posixpath.normpath(info.name)] = info
+                if self._codec and info.size < limits.MIB and len(self._documents) < 256:
+                    self._documents[info.offset] = blob.read_at(info.offset_data, info.size)
+                if len(self._members) > limits.MEMBERS:
+                    raise ReadError(f"more than the limit of {limits.MEMBERS} members")
+        except tarfile.TarError as error:
+            raise ReadError(f"cut short or damaged tar ({error})") from None
+
+    def size(self, name: str) -> int | None:
+        return info.size if (info := self._member(name)) else None
+
+    def pieces(self, name: str) -> Chunks:
+        if (info := self._member(name)) is None:
+            raise ReadError(f"damaged image: {name} is missing")
+        if info.offset in self._documents:
+            yield self._documents[info.offset]
+        else:
+            yield from self._open().chunks(info.offset_data, info.size)
+
+    def _open(self) -> Blob:
+        whole, codec = self._whole, self._codec
+        return (
+            ForwardBlob(lambda: codec(whole.chunks(0, whole.size), limits.MIB)) if codec else whole
+        )
+
+    def _member(self, name: str) -> tarfile.TarInfo | None:
+        info = self._members.get(posixpath.normpath(name))
+        if info and (info.issym() or info.islnk()):
+            folder = posixpath.dirname(info.name) if info.issym() else ""
+            info = self._members.get(posixpath.normpath(posixpath.join(folder, info.linkname)))
+        return info if info and info.isreg() else None
+
+
+@contextmanager
+def opened(path: str, tag: str | None, architecture: str) -> Iterator[Image]:
+    if os.path.isdir(path):
+        yield _image(_Files(path), tag, architecture)
+    else:
+        with open(path, "rb") as file:
+            yield _image(_TarFiles(file), tag, architecture)
+
+
+def _image(files: _Files, tag: str | None, architecture: str) -> Image:
+    with manifests.malformed_as_error():
+        if files.size("index.json") is not None or not isinstance(files, _TarFiles):
+            entries = json.loads(files.read("index.json"))["manifests"]
+            named = [(entry, _names(entry)) for entry in entries]
+            return manifests.resolve(files, {"manifests": _chosen(named, tag)}, architecture)
+        saved = json.loads(files.read("manifest.json"))
+        entry = _chosen([(each, each.get("RepoTags") or [each["Config"]]) for each in saved], tag)[
+            0
+        ]
+        text, digest = files.read(entry["Config"]), _HEX.search(entry["Config"])
+        config = manifests.verified(text, f"sha256:{digest[0]}") if digest else json.loads(text)
+        digests = map(manifests.checked_digest, config["rootfs"]["diff_ids"])
+        layers = [
+            Layer(digest, files.size(name) or 0, partial(files.pieces, name), digest_is_of_tar=True)
+            for name, digest in zip(entry["Layers"], digests, strict=True)
+        ]
+        return manifests.described(config, layers)
+
+
+def _names(entry: Any) -> list[str]:
+    return list(filter(None, map((entry.get("annotations") or {}).get, _NAME_ANNOTATIONS)))
+
+
+def _chosen(entries: Iterable[tuple[Any, list[str]]], tag: str | None) -> list[Any]:
+    """Several entries of one name are that image's platforms."""
+    every = list(entries)
+    found = [
+        (entry, names)
+        for entry, names in every
+        if not tag or any(name == tag or name.endswith((f"/{tag}", f":{tag}")) for name in names)
+    ]
+    images = {entry.get("digest", entry.get("Config")) for entry, _ in found}
+    if not found or (len(images) > 1 and len({tuple(names) for _, names in found}) > 1):
+        names = listed(dict.fromkeys(names[0] for _, names in every if names))
+        raise ReadError(f"name one of its images, as in PATH:TAG; it has {names or 'none'}")
+    return [entry for entry, _ in found]
+
+
+def _blob_name(digest: str) -> str:
+    return f"blobs/{digest.replace(':', '/')}"

@@ -1,0 +1,106 @@
+"""One pass over a layer: inflate it, check its digest, and read each of its files."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import posixpath
+import tarfile
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from kernelscan import limits
+from kernelscan.binary import sniff
+from kernelscan.binary.window import Chunks
+from kernelscan.errors import LimitError, ReadError
+from kernelscan.sources.files import codecs
+from kernelscan.sources.files.blob import Blob, BlobFile, FileBlob, ForwardBlob, SliceBlob
+from kernelscan.sources.files.single import BlobMember
+from kernelscan.sources.files.tar_archive import check_end, entries
+from kernelscan.sources.files.walker import Walker
+from kernelscan.sources.files.work import Progress, ScanOptions, read_ahead
+from kernelscan.sources.images.files import Entry, read_entry
+from kernelscan.sources.images.manifests import Layer
+
+
+def read_layer(layer: Layer, options: ScanOptions) -> list[Entry]:
+    def tar() -> Chunks:
+        chunks = _verified_tar(layer, options.progress)
+        return read_ahead(chunks) if options.jobs > 1 else chunks
+
+    blob = ForwardBlob(tar)
+    walker = Walker(ScanOptions(1, Progress(), options.name_kernels, options.traced))
+    try:
+        found = list(_entries(blob, walker))
+    except (tarfile.TarError, ValueError, RecursionError, ReadError) as error:
+        # A wrong digest is the better explanation.
+        blob.drain()
+        raise (
+            error if isinstance(error, ReadError) else ReadError(f"damaged tar ({error})")
+        ) from None
+    blob.drain()
+    return found
+
+
+def _entries(blob: ForwardBlob, walker: Walker) -> Iterator[Entry]:
+    # An empty layer is common, and the tarfile of Python 3.10 stumbles over it.
+    if not blob.read_at(0, tarfile.BLOCKSIZE).strip(b"\0"):
+        return
+    file: Any = BlobFile(blob)
+    archive = tarfile.TarFile(fileobj=file, errorlevel=2)
+    for count, info in enumerate(entries(archive, file)):
+        if count == limits.LAYER_MEMBERS:
+            raise LimitError(f"more than the limit of {count} files")
+        path = _within_root(info.name)
+        if info.issparse():
+            yield Entry(path, "file", error="a sparse file, which cannot be read")
+        elif info.isreg():
+            data: Blob = SliceBlob(blob, info.offset_data, info.size)
+            # An archive is read from its end, and going back would inflate the layer again.
+            is_archive = sniff.identify(data.read_at(0, sniff.HEAD_BYTES)) in sniff.CONTAINERS
+            if is_archive and info.size <= limits.ARCHIVE_IN_LAYER_BYTES:
+                data = FileBlob(io.BytesIO(data.read_at(0, info.size)))
+            yield read_entry(path, BlobMember(posixpath.basename(path), data), walker)
+            if info.size and not data.read_at(info.size - 1, 1):
+                raise ReadError(f"cut short: the tar ends inside {path}")
+        elif info.issym():
+            yield Entry(path, "symlink", info.linkname)
+        elif info.islnk():
+            yield Entry(path, "hardlink", _within_root(info.linkname))
+        else:
+            yield Entry(path, "folder" if info.isdir() else "file")
+    check_end(archive, blob)
+
+
+def _within_root(name: str) -> str:
+    path = posixpath.normpath(name.lstrip("/") or ".")
+    if path.partition("/")[0] == "..":
+        raise ReadError(f"the path {name} leaves the image's root")
+    return path
+
+
+def _verified_tar(layer: Layer, progress: Progress) -> Chunks:
+    algorithm, _, expected = layer.digest.partition(":")
+    digest = hashlib.new(algorithm)
+
+    def stored() -> Chunks:
+        for chunk in layer.chunks():
+            progress.advance(len(chunk))
+            if not layer.digest_is_of_tar:
+                digest.update(chunk)
+            yield chunk
+
+    chunks, head, size = stored(), b"", 0
+    while len(head) < sniff.HEAD_BYTES and (more := next(chunks, b"")):
+        head += more
+    codec, whole = codecs.of_head(head[: sniff.HEAD_BYTES]), chain([head], chunks)
+    for chunk in codec(whole, limits.MIB) if codec else whole:
+        if (size := size + len(chunk)) > max(limits.RATIO_APPLIES_ABOVE, limits.RATIO * layer.size):
+            raise LimitError(f"it inflates to more than {limits.RATIO} times its size")
+        if layer.digest_is_of_tar:
+            digest.update(chunk)
+        if chunk:
+            yield chunk
+    if digest.hexdigest() != expected:
+        raise ReadError(f"wrong digest: its bytes have {algorithm}:{digest.hexdigest()}")

@@ -1,0 +1,111 @@
+"""Indexes, manifests and configs, wherever their blobs are kept."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+from kernelscan.binary.window import Chunks
+from kernelscan.errors import ReadError, UsageError
+from kernelscan.wording import listed, without_secrets
+
+_DIGEST = re.compile(r"(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})")
+DEFAULT_ARCHITECTURE = "amd64"
+_DEEPEST_INDEX = 4
+# Build arguments are recorded with their values, which can be secrets.
+_ASSIGNMENT = re.compile(r"(?<![=<>!~])=(?!=)\S+")
+
+
+class Store(Protocol):
+    def document(self, digest: str, *, is_manifest: bool) -> bytes: ...
+
+    def chunks(self, digest: str) -> Chunks: ...
+
+
+class Layer(NamedTuple):
+    digest: str
+    size: int
+    chunks: Callable[[], Chunks]
+    # An archive of `docker save` gives only the digest of the inflated tar.
+    digest_is_of_tar: bool = False
+
+
+class Image(NamedTuple):
+    layers: Sequence[Layer]
+    environment: dict[str, str]
+    # What made each layer.
+    commands: Sequence[str]
+
+
+@contextmanager
+def malformed_as_error() -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError):
+        raise ReadError("damaged image: a manifest or its config is not valid") from None
+
+
+def checked_digest(digest: Any) -> str:
+    """It becomes part of a path or a URL."""
+    if not _DIGEST.fullmatch(digest):
+        raise ReadError(f"damaged image: {digest[:80]!r} is not a digest")
+    return str(digest)
+
+
+def verified(data: bytes, digest: str) -> Any:
+    algorithm, _, expected = checked_digest(digest).partition(":")
+    if hashlib.new(algorithm, data).hexdigest() != expected:
+        raise ReadError(f"wrong digest: {digest} holds other bytes")
+    return json.loads(data)
+
+
+def resolve(store: Store, document: Any, architecture: str) -> Image:
+    """From an index or a manifest to the image for one processor."""
+    for _ in range(_DEEPEST_INDEX):
+        if "manifests" not in document:
+            break
+        digest = checked_digest(_for_platform(document["manifests"], architecture)["digest"])
+        document = verified(store.document(digest, is_manifest=True), digest)
+    digest = checked_digest(document["config"]["digest"])
+    layers = [
+        Layer(
+            each := checked_digest(layer["digest"]), int(layer["size"]), partial(store.chunks, each)
+        )
+        for layer in document["layers"]
+    ]
+    return described(verified(store.document(digest, is_manifest=False), digest), layers)
+
+
+def described(config: Any, layers: Sequence[Layer]) -> Image:
+    if config["os"] != "linux":
+        raise ReadError(f"only Linux images can be read, and this is for {config['os']}")
+    variables = (text.partition("=") for text in (config.get("config") or {}).get("Env") or ())
+    steps = [step for step in config.get("history") or () if not step.get("empty_layer")]
+    commands = (" ".join(step.get("created_by", "").split()) for step in steps)
+    return Image(
+        layers,
+        {name: value for name, _, value in variables},
+        [_ASSIGNMENT.sub("=...", without_secrets(command)) for command in commands],
+    )
+
+
+def _for_platform(entries: Sequence[Any], architecture: str) -> Any:
+    def platform(entry: Any) -> str:
+        return "{os}/{architecture}".format_map(entry["platform"]) if "platform" in entry else ""
+
+    # The others are attestations.
+    images = [entry for entry in entries if platform(entry) != "unknown/unknown"]
+    fitting = [entry for entry in images if platform(entry) in ("", f"linux/{architecture}")]
+    if not fitting and (len(images) != 1 or architecture != DEFAULT_ARCHITECTURE):
+        raise ReadError(
+            f"no image for linux/{architecture}; choose with --platform from "
+            f"{listed(map(platform, images))}"
+        )
+    return (fitting or images)[0]

@@ -1,0 +1,144 @@
+"""An image in a registry: two kinds of GET, and the token step."""
+
+from __future__ import annotations
+
+import json
+import re
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+from urllib.parse import urlencode, urlsplit
+
+from kernelscan import limits
+from kernelscan.binary.window import Chunks
+from kernelscan.errors import ReadError
+from kernelscan.sources.images import manifests
+from kernelscan.sources.images.logins import HUB, Login, login_for
+from kernelscan.sources.images.recognition import REGISTRY
+from kernelscan.sources.index.http import Http, UnauthorizedError
+from kernelscan.sources.index.pip_settings import load_pip_settings
+
+Answer = TypeVar("Answer")
+
+_REFERENCE = re.compile(
+    r"(?:(?P<host>localhost|[\w-]+(?:\.[\w-]+)+|[\w.-]+:\d+)/)?(?P<name>[a-z\d][a-z\d._/-]*)"
+    r"(?::(?P<tag>\w[\w.-]*))?(?:@(?P<digest>sha\d+:[0-9a-f]+))?"
+)
+_LOOPBACK = re.compile(r"(localhost|127(\.\d+){3})(:\d+)?")
+_ACCEPT = ", ".join(
+    f"application/vnd.{kind}+json"
+    for kind in (
+        *("oci.image.index.v1", "oci.image.manifest.v1"),
+        *("docker.distribution.manifest.list.v2", "docker.distribution.manifest.v2"),
+    )
+)
+
+
+class Registry:
+    def __init__(self, reference: str) -> None:
+        if not (parts := _REFERENCE.fullmatch(reference.removeprefix(REGISTRY))):
+            raise ReadError("not an image's name, such as docker://registry.example/app:1.4")
+        is_hub = parts["host"] in (None, "docker.io", "index.docker.io", HUB)
+        self._host = HUB if is_hub else parts["host"]
+        self._name = "library/" * (is_hub and "/" not in parts["name"]) + parts["name"]
+        self._tag, self._digest = parts["tag"] or "latest", parts["digest"]
+        self._settings = load_pip_settings()
+        self._http = Http(self._settings)
+        self._lock = threading.Lock()
+        self._root = f"{self._scheme()}://{self._host}/v2/"
+
+    def image(self, architecture: str) -> manifests.Image:
+        text = self.document(self._digest or self._tag, is_manifest=True)
+        with manifests.malformed_as_error():
+            top = manifests.verified(text, self._digest) if self._digest else json.loads(text)
+            return manifests.resolve(self, top, architecture)
+
+    def document(self, digest: str, *, is_manifest: bool) -> bytes:
+        url = f"{self._root}{self._name}/{'manifests' if is_manifest else 'blobs'}/{digest}"
+        most = limits.IMAGE_DOCUMENT_BYTES
+        return self._logged_in(lambda: self._http.small(url, {"Accept": _ACCEPT}, most))
+
+    def chunks(self, digest: str) -> Chunks:
+        url, position = f"{self._root}{self._name}/blobs/{digest}", 0
+        # A token can expire before a broken transfer resumes.
+        renewed_at = None
+        while True:
+            try:
+                for piece in self._http.stream(url, position):
+                    position += len(piece)
+                    yield piece
+                return
+            except UnauthorizedError as refusal:
+                if renewed_at == position:
+                    raise self._refused() from None
+                renewed_at = position
+                self._log_in(refusal.challenge)
+
+    def _scheme(self) -> str:
+        """As Docker does, plain HTTP is for this machine only."""
+        if not _LOOPBACK.fullmatch(self._host):
+            return "https"
+        with suppress(ReadError):
+            with suppress(UnauthorizedError):
+                Http(replace(self._settings, retries=0)).page(f"https://{self._host}/v2/", "*/*")
+            return "https"
+        return "http"
+
+    def _logged_in(self, ask: Callable[[], Answer]) -> Answer:
+        try:
+            try:
+                return ask()
+            except UnauthorizedError as refusal:
+                self._log_in(refusal.challenge)
+                return ask()
+        except UnauthorizedError:
+            raise self._refused() from None
+
+    def _log_in(self, challenge: str) -> None:
+        fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
+        with self._lock:
+            if challenge.lower().startswith("bearer") and "realm" in fields:
+                self._http.authorize(self._root, token=self._token(fields))
+            elif self._login:
+                self._http.authorize(self._root, login=self._login)
+
+    def _token(self, fields: dict[str, str]) -> str:
+        realm, http = fields["realm"], Http(self._settings)
+        asked = {"service": fields.get("service", ""), "scope": f"repository:{self._name}:pull"}
+        login = self._login if self._is_its_own(realm) else None
+        if login and login.is_refresh_token:
+            grant = {"grant_type": "refresh_token", "client_id": "kernelscan"}
+            text = http.small(
+                realm, {}, limits.MIB, asked | grant | {"refresh_token": login.secret}
+            )
+        else:
+            if login:
+                http.authorize(realm, login=login)
+            text = http.small(
+                f"{realm}{'&' if '?' in realm else '?'}{urlencode(asked)}", {}, limits.MIB
+            )
+        with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            answer = json.loads(text)
+            if re.fullmatch(r"[!-~]+", token := answer.get("token") or answer["access_token"]):
+                return str(token)
+        raise ReadError("the registry's token server gave no token")
+
+    def _is_its_own(self, realm: str) -> bool:
+        """A login goes only to the registry's host, or over TLS to another host of its domain."""
+        server, host = urlsplit(realm), self._host.partition(":")[0]
+        if server.hostname == host:
+            return server.scheme == "https" or self._root.startswith("http:")
+        domain = host.partition(".")[2]
+        is_sibling = f".{server.hostname}".endswith(f".{domain}") and not host[-1].isdigit()
+        return server.scheme == "https" and "." in domain and is_sibling
+
+    @cached_property
+    def _login(self) -> Login | None:
+        return login_for(self._host)
+
+    def _refused(self) -> ReadError:
+        why = "refused the login" if self._login else "needs a login, or has no such image"
+        return ReadError(f"{self._host} {why}; see 'docker login'")

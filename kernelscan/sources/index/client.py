@@ -1,0 +1,198 @@
+"""Everything that is asked of the network."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+
+from kernelscan.errors import NoReleaseError, ReadError, UsageError, reading
+from kernelscan.model.installation import Unjudged
+from kernelscan.model.inventory import Library
+from kernelscan.model.requirements import name_of
+from kernelscan.sources.files.packages import Scanned
+from kernelscan.sources.files.work import ScanOptions, largest_first
+from kernelscan.sources.index import lock_files, resolver
+from kernelscan.sources.index.artifact import Artifact, local_path
+from kernelscan.sources.index.fetch import Fetcher
+from kernelscan.sources.index.http import Http
+from kernelscan.sources.index.index import Index, Release, parse_requirement
+from kernelscan.sources.index.pip_settings import PipSettings, load_pip_settings
+from kernelscan.sources.index.platforms import Platform
+from kernelscan.sources.index.requirements_file import read_requirements
+from kernelscan.sources.index.wanted import Wanted
+from kernelscan.wording import without_secrets
+
+# Stands for a size that is unknown but worth a thread.
+_ANY_WHEEL = 1 << 30
+_MOST_CORRECTIONS = 30
+
+
+class Resolved(NamedTuple):
+    scanned: list[Scanned]
+    unjudged: list[Unjudged]
+    # By canonical name: the requirements that were typed, and all that the user chose.
+    requested: dict[str, str]
+    named: frozenset[str]
+    left_out: list[str]
+    files_read: list[str]
+
+
+class Client:
+    def __init__(
+        self,
+        options: ScanOptions,
+        *,
+        platform: str | None,
+        python_version: str | None,
+        index_url: str | None,
+        extra_index_urls: Sequence[str],
+        use_cache: bool,
+    ) -> None:
+        self._options = options
+        self._platform = Platform.parse(platform, python_version)
+        self._use_cache = use_cache
+        # By URL: why an index was passed over.
+        self.skipped: dict[str, str] = {}
+        self._connect(load_pip_settings().with_indexes(index_url, extra_index_urls))
+
+    def read_url(self, url: str) -> list[Scanned]:
+        return self._fetcher.read(Artifact.at(url))
+
+    def read_requirement(self, text: str) -> list[Scanned]:
+        requirement = self._wanted().constrained(parse_requirement(text))
+        with reading(without_secrets(str(requirement))):
+            return self._fetcher.read(self._index.best(requirement))
+
+    def with_extra_indexes(self, urls: Sequence[str]) -> Client:
+        if not urls:
+            return self
+        other = copy(self)
+        other._connect(self._settings.with_indexes(None, urls))
+        return other
+
+    def releases(self, text: str, *, only_from: str | None = None) -> list[Release]:
+        """Newest first, without yanked releases and pre-releases."""
+        index = self._index
+        if only_from:
+            # A server that is out of reach is not worth the usual patience here.
+            alone = self._settings.with_only_index(only_from)
+            alone = replace(alone, find_links=(), no_index=False, retries=1)
+            index = Index(Http(alone), alone, self._platform, {})
+        with reading(without_secrets(text)):
+            found = index.releases(self._wanted().constrained(parse_requirement(text)))
+            if final := [r for r in found if not r.yanked and not r.version.is_prerelease]:
+                return final
+            raise NoReleaseError("every matching release is yanked or a pre-release")
+
+    def first_modules(self, release: Release, path: str, most: int) -> Library | None:
+        return self._fetcher.first_modules(release.wheel, path, most)
+
+    def resolve(
+        self,
+        requirements: Sequence[str],
+        constraints: Sequence[str] = (),
+        preferred: Sequence[str] = (),
+        *,
+        lowest: bool = False,
+    ) -> tuple[list[Requirement], list[Unjudged]]:
+        """`preferred` pins stay where they can; `lowest` takes the oldest of what was asked for."""
+        wanted = self._wanted()
+        wanted.requirements += requirements
+        wanted.constraints += constraints
+        pins, unjudged = self._resolve(wanted, resolver.Strategy(preferred, lowest))
+        if lowest and self._settings.extra_index_urls:
+            # 1.0 is lower than 1.0+cu128, which is what an installer takes for ==1.0.
+            moved = set(map(name_of, requirements))
+            pins = [self._index.best_build(p) if name_of(p.name) in moved else p for p in pins]
+        return pins, unjudged
+
+    def read_all(
+        self,
+        wheels: Sequence[Artifact | Requirement],
+        hashes: Mapping[str, frozenset[str]] | None = None,
+    ) -> list[Scanned]:
+        def read(item: Artifact | Requirement) -> list[Scanned]:
+            if isinstance(item, Artifact):
+                return self._fetcher.read(item)
+            try:
+                with reading(without_secrets(str(item))):
+                    allowed = (hashes or {}).get(name_of(item.name))
+                    return self._fetcher.read(self._index.pinned(item, allowed))
+            except ReadError as error:
+                return [error]
+
+        found = largest_first(wheels, lambda _: _ANY_WHEEL, read, self._options.jobs)
+        return [scanned for results in found for scanned in results]
+
+    def read_installation(
+        self,
+        inputs: Sequence[str],
+        files: Sequence[str],
+        extras: Sequence[str] = (),
+        groups: Sequence[str] = (),
+    ) -> Resolved:
+        """Everything that installing these requirements, wheels and files would bring."""
+        locks = [path for path in files if lock_files.is_lock_file(path)]
+        if (extras or groups) and not locks:
+            raise UsageError("--extra and --group choose from a lock file; name one with -r")
+        wanted = self._wanted()
+        for text in inputs:
+            wanted.add(text)
+        requested = {name_of(text): text for text in wanted.requirements}
+        items: list[Artifact | Requirement | Unjudged] = []
+        left_out: list[str] = []
+        for path in files:
+            if path in locks:
+                locked = lock_files.read_lock(path, self._platform, extras, groups)
+                items += locked.items
+                left_out += locked.left_out
+            else:
+                read_requirements(wanted, path)
+        self._connect(wanted.settings)
+        pins, source_only = self._resolve(wanted, resolver.Strategy())
+        items += [*pins, *wanted.unjudged, *source_only]
+        wheels = [item for item in dict.fromkeys(items) if not isinstance(item, Unjudged)]
+        return Resolved(
+            scanned=self.read_all(wheels, wanted.hashes),
+            unjudged=[item for item in items if isinstance(item, Unjudged)],
+            requested=requested,
+            named=frozenset(requested) | wanted.chosen_from(pins),
+            left_out=left_out,
+            files_read=wanted.files,
+        )
+
+    def _connect(self, settings: PipSettings) -> None:
+        self._settings = settings
+        http = Http(settings)
+        self._index = Index(http, settings, self._platform, self.skipped)
+        self._fetcher = Fetcher(http, self._options, self._use_cache)
+        # Lock files leave out the credentials that an index's URL has.
+        for url in (*settings.indexes, *settings.find_links):
+            http.remember_credentials(url)
+
+    def _wanted(self) -> Wanted:
+        """Nothing yet, under the constraints of pip's settings."""
+        wanted = Wanted(self._platform, self._settings)
+        for location in self._settings.constraint_files:
+            if "://" in (path := local_path(location) or location):
+                raise ReadError("constraints by URL are not supported", without_secrets(path))
+            read_requirements(wanted, path, constrains=True)
+        return wanted
+
+    def _resolve(
+        self, wanted: Wanted, strategy: resolver.Strategy
+    ) -> tuple[list[Requirement], list[Unjudged]]:
+        """uv knows only some C libraries, and no list of final-only projects, so check its pins."""
+        if wanted.requirements:
+            self._index.check_extra_indexes(name_of(wanted.requirements[0]))
+        for _ in range(_MOST_CORRECTIONS):
+            pins, unjudged = resolver.resolve(wanted, strategy, self._index)
+            unfit = [pin for pin in pins if not pin.url and not self._index.would_install(pin)]
+            if not unfit:
+                return pins, unjudged
+            wanted.constraints += [str(pin).replace("==", "!=") for pin in unfit]
+        raise ReadError(f"cannot resolve the dependencies: no release of {unfit[0].name} fits")

@@ -1,0 +1,164 @@
+"""Scan a remote file as it streams by. Nothing of it is written to disk."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+
+from kernelscan.binary import sniff
+from kernelscan.binary.module import SAMPLE_ONLY
+from kernelscan.binary.reader import read_first_modules
+from kernelscan.binary.window import Chunks
+from kernelscan.errors import ReadError, reading
+from kernelscan.limits import MIB
+from kernelscan.model.inventory import Inventory, Library
+from kernelscan.sources.files.blob import Blob, StreamBlob
+from kernelscan.sources.files.identity import from_file_name
+from kernelscan.sources.files.packages import Scanned, read_archive, read_member, read_path
+from kernelscan.sources.files.single import BlobMember
+from kernelscan.sources.files.walker import Walker
+from kernelscan.sources.files.work import ScanOptions
+from kernelscan.sources.files.zip_archive import ZipArchive
+from kernelscan.sources.index import cache
+from kernelscan.sources.index.artifact import Artifact, local_path
+from kernelscan.sources.index.http import Http, origin
+from kernelscan.sources.index.http_blob import HttpBlob
+
+_log = logging.getLogger(__name__)
+
+
+class Fetcher:
+    def __init__(self, http: Http, options: ScanOptions, use_cache: bool) -> None:
+        self._http = http
+        self._options = options
+        # A cached inventory has only a sample of the kernel names.
+        self._use_cache = use_cache and options.naming == SAMPLE_ONLY
+        self._already_read: dict[Artifact, list[Scanned]] = {}
+
+    def read(self, artifact: Artifact) -> list[Scanned]:
+        if artifact not in self._already_read:
+            found = self._read(artifact)
+            self._already_read[artifact] = [
+                replace(item, is_local=False) if isinstance(item, Inventory) else item
+                for item in found
+            ]
+        return self._already_read[artifact]
+
+    def first_modules(self, artifact: Artifact, path: str, most: int) -> Library | None:
+        """The start of one library. None if it is not there, or the whole is as cheap."""
+        if local_path(artifact.url) or artifact in self._already_read or self._by_hash(artifact):
+            return None
+        with reading(artifact.shown):
+            if (size := self._http.ranged_size(artifact.url)) is None:
+                return None
+            with closing(HttpBlob(self._http, artifact.url, size)) as blob:
+                for member in ZipArchive(blob).members:
+                    if member.name == path:
+                        with member.start() as window:
+                            return read_first_modules(window, path, most)
+        return None
+
+    def _read(self, artifact: Artifact) -> list[Scanned]:
+        path = local_path(artifact.url)
+        try:
+            with reading(artifact.shown):
+                if artifact.required_hashes is not None and not artifact.sha256:
+                    artifact = artifact._replace(sha256=self._hash_of(artifact))
+                    artifact.require(str(artifact.sha256))
+                if path:
+                    return list(read_path(path, self._options))
+                return self._read_remote(artifact)
+        except ReadError as error:
+            return [error]
+
+    def _hash_of(self, artifact: Artifact) -> str:
+        """A pass of its own, for the rare --hash of a file whose index states none."""
+        digest = hashlib.sha256()
+        with ExitStack() as stack:
+            if path := local_path(artifact.url):
+                pieces: Iterator[bytes] = iter(
+                    partial(stack.enter_context(open(path, "rb")).read, MIB), b""
+                )
+            else:
+                pieces = self._http.stream(artifact.url)
+            for piece in pieces:
+                digest.update(piece)
+        return digest.hexdigest()
+
+    def _by_hash(self, artifact: Artifact) -> Inventory | None:
+        if not artifact.sha256:
+            return None
+        # A hash that we could not verify is trusted only for the server that claimed it.
+        sha256, server = artifact.sha256.lower(), f"{origin(artifact.url)}"
+        return self._cached(artifact, sha256) or self._cached(artifact, server + sha256)
+
+    def _read_remote(self, artifact: Artifact) -> list[Scanned]:
+        server = f"{origin(artifact.url)}"
+        if hit := self._by_hash(artifact):
+            return [hit]
+        size = self._http.ranged_size(artifact.url)
+        if size is None:
+            blob, actual = self._whole(artifact)
+            return self._scan(artifact, blob, lambda _: actual, server)
+        ranged = HttpBlob(self._http, artifact.url, size)
+        try:
+            return self._scan(artifact, ranged, ranged.sha256, server)
+        finally:
+            ranged.close()
+
+    def _scan(
+        self, artifact: Artifact, blob: Blob, hash_of: Callable[[int], str | None], server: str
+    ) -> list[Scanned]:
+        name, source = artifact.file_name, artifact.shown
+        file = BlobMember(name, blob)
+        if not name.lower().endswith(".whl") or sniff.identify(file.head()) is not sniff.Format.ZIP:
+            found = list(read_member(file, source, Walker(self._options)))
+            _verify(artifact, hash_of(blob.size) if artifact.sha256 else None)
+            return found
+        archive = ZipArchive(blob)
+        if artifact.sha256:
+            key = server + artifact.sha256.lower()
+        else:
+            # The directory's names, sizes and CRCs identify the contents instead.
+            key = server + ascii([(m.name, m.size, m.info.CRC) for m in archive.members])
+            if hit := self._cached(artifact, key):
+                return [hit]
+        found = list(read_archive(archive, name, source, Walker(self._options).with_budget(file)))
+        if artifact.sha256:
+            last_member = max((m.info.header_offset for m in archive.members), default=0)
+            key = _verify(artifact, hash_of(blob.size - last_member)) or key
+        if self._use_cache and len(found) == 1 and isinstance(found[0], Inventory):
+            cache.store(key, found[0])
+        return found
+
+    def _cached(self, artifact: Artifact, key: str) -> Inventory | None:
+        hit = cache.load(key) if self._use_cache else None
+        if hit is None:
+            return None
+        _log.debug("%s is in the cache", artifact.shown)
+        return replace(
+            hit, source=artifact.shown, tag=from_file_name(artifact.file_name).tag or hit.tag
+        )
+
+    def _whole(self, artifact: Artifact) -> tuple[Blob, str]:
+        """For a server without ranges: the file and its hash."""
+        hashes: list[str] = []
+
+        def chunks() -> Chunks:
+            digest = hashlib.sha256()
+            for piece in self._http.stream(artifact.url):
+                digest.update(piece)
+                yield piece
+            hashes.append(digest.hexdigest())
+
+        return StreamBlob(chunks), hashes[0]
+
+
+def _verify(artifact: Artifact, actual: str | None) -> str | None:
+    if actual and artifact.sha256 and actual != artifact.sha256.lower():
+        raise ReadError(f"its SHA-256 is {actual}, not the expected {artifact.sha256}")
+    return actual

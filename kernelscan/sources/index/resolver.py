@@ -1,0 +1,183 @@
+"""Resolve dependencies with uv, which is forbidden to build anything."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+
+from kernelscan.errors import ReadError, UnresolvableError, UsageError
+from kernelscan.model.installation import Unjudged
+from kernelscan.model.inventory import canonical_name
+from kernelscan.model.requirements import name_of
+from kernelscan.sources.index.artifact import as_url, local_path
+from kernelscan.sources.index.index import Index, parse_requirement
+from kernelscan.sources.index.pip_settings import PipSettings
+from kernelscan.sources.index.wanted import Wanted, is_wheel_url
+from kernelscan.wording import without_secrets
+
+_SOURCE_ONLY = re.compile(r"(?:Wheels are required|Building source distributions) for `([\w.-]+)`")
+_MOST_SOURCE_ONLY = 50
+_SECONDS = 900
+_NO_WHEEL = "it has no wheel for this platform, so its own dependencies are unknown too"
+_NO_BINARY = "--no-binary has it built from source"
+
+
+class Strategy(NamedTuple):
+    # Pins that stay where they can.
+    preferred: Sequence[str] = ()
+    # The oldest release of what was asked for, instead of the newest.
+    lowest: bool = False
+
+
+def resolve(
+    wanted: Wanted, strategy: Strategy, index: Index
+) -> tuple[list[Requirement], list[Unjudged]]:
+    """Pinned requirements, and the packages that were left out for having no wheel."""
+    source_only: list[str] = []
+    # What is built from a folder or a repository must not be replaced by its namesake on an index.
+    excluded = [item.name for item in wanted.unjudged if re.fullmatch(r"\w[\w.-]*", item.name)]
+    while wanted.requirements:
+        result = _run_uv(wanted, strategy, excluded + source_only, index.out_of_reach)
+        if result.returncode == 0:
+            pins, unjudged = _wheels_and_sources(result.stdout, wanted.settings)
+            return pins, [*(Unjudged(name, _NO_WHEEL) for name in source_only), *unjudged]
+        message = " ".join(result.stderr.encode("ascii", "ignore").decode().split())
+        if place := _unanswering(message, wanted.settings, index.out_of_reach):
+            index.give_up_on(place, "it did not answer the resolver")
+            continue
+        more = set(map(canonical_name, _SOURCE_ONLY.findall(message))) - set(source_only)
+        if not more or len(source_only) > _MOST_SOURCE_ONLY:
+            kind = UnresolvableError if "No solution found" in message else ReadError
+            raise kind(f"cannot resolve the dependencies: {without_secrets(message)[:800]}")
+        source_only += sorted(more)
+    return [], []
+
+
+def _wheels_and_sources(
+    output: str, settings: PipSettings
+) -> tuple[list[Requirement], list[Unjudged]]:
+    pins, unjudged = [], []
+    for line in map(str.strip, output.splitlines()):
+        if not line or line[0] in "#-":
+            continue
+        pin = parse_requirement(line)
+        if pin.url and not is_wheel_url(pin.url):
+            # A wheel can depend on a folder or a repository.
+            unjudged.append(Unjudged(pin.name))
+        elif not pin.url and settings.builds_from_source(pin.name):
+            unjudged.append(Unjudged(pin.name, _NO_BINARY))
+        else:
+            pins.append(pin)
+    return pins, unjudged
+
+
+def _unanswering(message: str, settings: PipSettings, known: Collection[str]) -> str | None:
+    if "No solution found" in message:
+        return None
+    optional = [*settings.indexes[1:], *settings.find_links]
+    named = (place for place in optional if without_secrets(place).rstrip("/") + "/" in message)
+    return next((place for place in named if place not in known), None)
+
+
+def _run_uv(
+    wanted: Wanted, strategy: Strategy, excluded: list[str], out_of_reach: Collection[str]
+) -> subprocess.CompletedProcess[str]:
+    platform, settings = wanted.platform, wanted.settings
+    # A bound that names a pre-release is how uv is told to allow them for one project.
+    names = set(map(name_of, wanted.requirements))
+    early = [f"{name}>=0a0" for name in sorted(settings.all_releases & names)]
+    with tempfile.TemporaryDirectory() as folder:
+        command = [
+            *(_uv(), "pip", "compile", "-", "--no-build", "--no-config", "--no-cache"),
+            *("--no-header", "--no-annotate", "--no-python-downloads", "--color=never"),
+            *("--python", sys.executable, "--python-version", platform.python_version),
+            # As pip does.
+            "--index-strategy=unsafe-best-match",
+            *([f"--python-platform={platform.uv_name}"] if platform.uv_name else []),
+            *(["--prerelease=allow"] if ":all:" in settings.all_releases else []),
+            *(["--resolution=lowest-direct"] if strategy.lowest else []),
+            *(["--no-index"] if settings.no_index else []),
+            *(f"--allow-insecure-host={host}" for host in settings.trusted_hosts),
+        ]
+        # uv keeps to the pins that it finds in its output file.
+        files = {
+            "constraints": wanted.constraints,
+            "excludes": excluded,
+            "output-file": strategy.preferred,
+        }
+        for option, lines in files.items():
+            if lines:
+                Path(folder, option).write_text("\n".join(lines), encoding="utf-8")
+                command.append(f"--{option}={option}")
+        try:
+            return subprocess.run(
+                command,
+                input="\n".join([*wanted.requirements, *early]),
+                cwd=folder,
+                env=_environment(settings, out_of_reach, folder),
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise ReadError(f"resolving took longer than {_SECONDS} s") from None
+
+
+def _environment(
+    settings: PipSettings, out_of_reach: Collection[str], folder: str
+) -> dict[str, str]:
+    """URLs go here and not on the command line, where other users could read a password."""
+
+    def usable(places: Iterable[str]) -> list[str]:
+        # pip passes over a folder that does not exist; uv stops.
+        urls = (as_url(place) for place in places if place not in out_of_reach)
+        return [url for url in urls if (path := local_path(url)) is None or os.path.exists(path)]
+
+    values = {
+        "UV_DEFAULT_INDEX": None if settings.no_index else as_url(settings.index_url),
+        "UV_INDEX": " ".join(usable(settings.indexes[1:])),
+        "UV_FIND_LINKS": ",".join(usable(settings.find_links)),
+        "UV_HTTP_TIMEOUT": str(max(round(settings.timeout), 1)),
+        "UV_HTTP_RETRIES": str(settings.retries),
+        "SSL_CERT_FILE": _authorities(settings, folder),
+        "SSL_CLIENT_CERT": settings.client_cert and os.path.abspath(settings.client_cert),
+        "HTTP_PROXY": settings.proxy,
+        "HTTPS_PROXY": settings.proxy,
+    }
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
+    return inherited | {name: value for name, value in values.items() if value}
+
+
+def _authorities(settings: PipSettings, folder: str) -> str | None:
+    """One file with all that our own requests trust, because uv takes only one."""
+    from requests.utils import DEFAULT_CA_BUNDLE_PATH
+
+    variables = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+    named = filter(None, (settings.cert, *map(os.environ.get, variables)))
+    if not (files := [path for path in dict.fromkeys(named) if os.path.isfile(path)]):
+        return None
+    usual = [] if settings.cert else [DEFAULT_CA_BUNDLE_PATH]
+    bundle = Path(folder, "authorities.pem")
+    bundle.write_bytes(b"\n".join(Path(path).read_bytes() for path in (*files, *usual)))
+    return str(bundle)
+
+
+def _uv() -> str:
+    try:
+        from uv import find_uv_bin
+
+        return find_uv_bin()
+    except (ImportError, FileNotFoundError):
+        if found := shutil.which("uv"):
+            return found
+    raise UsageError("resolving dependencies needs uv; run 'pip install uv'")

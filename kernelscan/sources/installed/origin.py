@@ -1,0 +1,66 @@
+"""Which Python an environment is for, and what installs into it."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+
+from kernelscan.model.installation import Origin
+from kernelscan.model.inventory import canonical_name
+from kernelscan.sources.installed.distributions import Distribution
+from kernelscan.sources.installed.layout import Layout
+
+_VERSION = re.compile(r"python(3\.\d+)")
+_EXACT_PYTHON = re.compile(r"cp3(\d+)-cp")
+_MACHINE = re.compile(r"win_amd64|win_arm64|x86_64|aarch64")
+
+
+def describe_origin(layout: Layout, distributions: Sequence[Distribution]) -> Origin:
+    installers = {canonical_name(d.named.name): d.installer for d in distributions if d.installer}
+    tags = [d.named.tag for d in distributions if d.named.tag]
+    site = os.path.abspath(layout.own_site) if layout.own_site else ""
+    versions = _VERSION.findall(site)[-1:] or [
+        f"3.{match[1]}" for tag in tags if (match := _EXACT_PYTHON.match(tag))
+    ]
+    version = _commonest(versions)
+    tool = _commonest([name for name in installers.values() if name in ("pip", "uv")])
+    return Origin(
+        is_installed=True,
+        python=layout.python or _interpreter(site, version),
+        python_version=version,
+        platform=_foreign_platform(tags, site),
+        tool=tool or "pip",
+        installers=installers,
+    )
+
+
+def _commonest(values: Sequence[str]) -> str | None:
+    return Counter(values).most_common(1)[0][0] if values else None
+
+
+def _interpreter(site: str, version: str | None) -> str | None:
+    names = "python.exe", "Scripts/python.exe", f"bin/python{version}", "bin/python"
+    prefix = os.path.dirname(site)
+    for _ in range(3):
+        prefix = os.path.dirname(prefix)
+        is_venv = os.path.exists(os.path.join(prefix, "pyvenv.cfg"))
+        # A shared prefix can hold several Pythons.
+        for name in reversed(names) if is_venv else names:
+            if os.path.lexists(path := os.path.normpath(os.path.join(prefix, name))):
+                return path
+    return None
+
+
+def _foreign_platform(tags: Sequence[str], site: str) -> str | None:
+    """None if the environment is for this machine, whose C library then decides."""
+    import platform
+
+    machine = _commonest([match[0] for tag in tags if (match := _MACHINE.search(tag))])
+    if machine is None and os.path.basename(os.path.dirname(site)) == "Lib":
+        machine = "win_amd64"
+    if machine is None or (sys.platform == "linux" and machine == platform.machine()):
+        return None
+    return machine if machine.startswith("win") else f"linux_{machine}"

@@ -1,0 +1,190 @@
+"""The one reader of requests, for the command and the API alike."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from kernelscan.errors import ReadError, UsageError
+from kernelscan.model.installation import InstalledSet, Origin
+from kernelscan.model.inventory import Inventory
+from kernelscan.sources import requests, saved_report
+from kernelscan.sources.files.packages import Scanned, read_path, read_stream
+from kernelscan.sources.files.work import ScanOptions
+from kernelscan.sources.images import recognition
+from kernelscan.wording import listed, without_secrets
+
+if TYPE_CHECKING:
+    from kernelscan.sources.index.client import Client
+    from kernelscan.sources.traces.workload import Workload
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexOptions:
+    """Where remote wheels come from, and for which machine. None means as pip would here."""
+
+    platform: str | None = None
+    python_version: str | None = None
+    index_url: str | None = None
+    extra_index_urls: Sequence[str] = ()
+    use_cache: bool = True
+
+
+class Found(NamedTuple):
+    packages: list[Inventory]
+    errors: list[ReadError]
+
+    @classmethod
+    def of(cls, scanned: Iterable[Scanned]) -> Found:
+        items = list(scanned)
+        return cls(
+            [item for item in items if isinstance(item, Inventory)],
+            [item for item in items if isinstance(item, ReadError)],
+        )
+
+
+@dataclass(frozen=True)
+class Reader:
+    options: ScanOptions = field(default_factory=ScanOptions)
+    index: IndexOptions = field(default_factory=IndexOptions)
+
+    files_read: list[str] = field(default_factory=list)
+    # The reader whose client it shares.
+    parent: Reader | None = None
+    workload: Workload | None = None
+
+    @cached_property
+    def client(self) -> Client:
+        # Imported late, so that a local scan loads no network library.
+        from kernelscan.sources.index.client import Client
+
+        if self.parent:
+            return self.parent.client
+        return Client(self.options, **vars(self.index))
+
+    def packages(self, wanted: Iterable[requests.PackageRequest]) -> Found:
+        scanned: list[Scanned] = []
+        for request in wanted:
+            if isinstance(request, requests.LocalPath | requests.SavedReport):
+                self.files_read.append(request.path)
+            try:
+                scanned += self._read(request)
+            except ReadError as error:
+                scanned.append(error)
+        packages, errors = Found.of(scanned)
+        return Found(self._attributed([[package] for package in packages], errors), errors)
+
+    def installation(self, request: requests.InstallationRequest) -> InstalledSet:
+        found = self._installation(request)
+        return found.with_packages(self._attributed([found.packages], found.errors))
+
+    def anew(self) -> Reader:
+        """Without the indexes that a requirements file has added."""
+        return replace(self, parent=None)
+
+    def with_workload(self, traces: Sequence[str]) -> Reader:
+        if not traces:
+            return self
+        from kernelscan.sources.traces.traces import read_workload
+
+        workload = read_workload(traces)
+        options = replace(self.options, traced=workload)
+        return Reader(options, self.index, self.files_read, workload=workload)
+
+    def _attributed(
+        self, installations: Sequence[Sequence[Inventory]], errors: Sequence[ReadError]
+    ) -> list[Inventory]:
+        if self.workload is None:
+            return [package for packages in installations for package in packages]
+        from kernelscan.sources.traces.attribution import attribute, require_a_match
+
+        found = [p for packages in installations for p in attribute(self.workload, packages)]
+        if not errors:
+            require_a_match(self.workload, found)
+        return found
+
+    def _installation(self, request: requests.InstallationRequest) -> InstalledSet:
+        if isinstance(request, requests.Environment) and request.path and not request.conda_name:
+            request = requests.image(request.path) or request
+        if isinstance(request, requests.Image):
+            from kernelscan.sources.images.reader import read_image
+
+            self.files_read.append(request.location)
+            index = self.index
+            return read_image(
+                request.location, request.tag, index.platform, self.options, index.use_cache
+            )
+        if isinstance(request, requests.Environment):
+            if request.path and not request.conda_name and recognition.is_root(request.path):
+                from kernelscan.sources.images.reader import read_root
+
+                return read_root(request.path, self.options)
+            from kernelscan.sources.installed.reader import read_requested
+
+            return read_requested(request.path, request.conda_name, self.options)
+        texts = [_installable(item) for item in request.wanted]
+        found = self.client.read_installation(texts, request.files, request.extras, request.groups)
+        self.files_read.extend([*request.files, *found.files_read])
+        packages, errors = Found.of(found.scanned)
+        name = listed(map(without_secrets, (*texts, *request.files)), 3)
+        if not found.scanned:
+            hint = f"; it has {listed(found.left_out)}" if found.left_out else ""
+            errors.append(ReadError(f"nothing to scan: no wheel would be installed{hint}", name))
+        return InstalledSet(
+            name=f"{name} with dependencies",
+            packages=tuple(packages),
+            unjudged=tuple(found.unjudged),
+            errors=tuple(errors),
+            named=found.named,
+            origin=Origin(requested=found.requested, files=request.files),
+            left_out=tuple(found.left_out),
+        )
+
+    def naming_all_kernels(self) -> Reader:
+        """For a comparison. Remote wheels keep their sample, which the cache can serve."""
+        options = replace(self.options, name_kernels=self.options.name_kernels or (lambda _: True))
+        return Reader(options, self.index, self.files_read, self, self.workload)
+
+    def for_installation(self, origin: Origin) -> Reader:
+        """One that chooses wheels for an installed environment's own Python and platform."""
+        if not origin.is_installed:
+            return self
+        platform = self.index.platform or origin.platform
+        python = self.index.python_version or origin.python_version
+        index = replace(self.index, platform=platform, python_version=python)
+        return Reader(replace(self.options, traced=None), index)
+
+    def _read(self, request: requests.PackageRequest) -> Iterable[Scanned]:
+        match request:
+            case requests.LocalPath(path):
+                return read_path(path, self.options)
+            case requests.Stream(file, name):
+                return read_stream(file, name, self.options)
+            case requests.SavedReport(path):
+                return saved_report.read_report(path)
+            case requests.Url(url):
+                return self.client.read_url(url)
+            case requests.Project(requirement):
+                return self.client.read_requirement(requirement)
+            case requests.Unusable(argument, cause):
+                raise ReadError(cause, argument)
+            case requests.Image(location):
+                cause = "an image is an installation; give it alone, or use scan_image"
+                raise ReadError(cause, without_secrets(location))
+
+
+def _installable(request: requests.PackageRequest) -> str:
+    """A request as a resolver takes it."""
+    match request:
+        case requests.LocalPath(path) if os.path.isfile(path) and path.lower().endswith(".whl"):
+            return path
+        case requests.Url(text) | requests.Project(text):
+            return text
+        case requests.LocalPath(path):
+            raise ReadError("only wheels and requirements have dependencies", path)
+        case requests.Unusable(argument, cause):
+            raise ReadError(cause, argument)
+    raise UsageError("only wheels and requirements have dependencies")

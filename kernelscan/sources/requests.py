@@ -1,0 +1,175 @@
+"""What an argument means. Nothing is read here beyond a file's first bytes."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO
+
+from kernelscan.binary import sniff
+from kernelscan.sources import saved_report
+from kernelscan.sources.images import recognition
+from kernelscan.sources.installed.layout import is_self_contained
+from kernelscan.wording import command_line, without_secrets
+
+_URL = re.compile(r"(https?|file)://", re.IGNORECASE)
+_NAME = r"[A-Za-z0-9][\w.-]*\s*(\[[\w\s,.-]*\])?\s*"
+_WITH_VERSION = re.compile(_NAME + r"(\(?\s*([=~!]=|[<>])|@\s*\w+(\+\w+)?://)")
+# A dot, or a version after a hyphen, marks a file's name.
+_BARE_NAME = re.compile(r"(?!.*-\d+(-|$))[A-Za-z0-9][\w-]*(\[[\w\s,.-]+\])?")
+# A folder that a build did not produce, or a mistyped subcommand, must not be judged by a
+# stranger's package of that name.
+_NEVER_PROJECTS = (
+    *("artifacts", "build", "dist", "out", "output", "target", "venv", "wheelhouse", "wheels"),
+)
+_SUBCOMMANDS = ("diff", "env", "find", "gpus", "scan")
+_CONDA_STYLE = re.compile(r"([A-Za-z0-9][\w.-]*(?:\[[\w,.-]*\])?)\s*[=@]\s*(\d[\w.+*]*)")
+_LISTS_PACKAGES = re.compile(r"\.(txt|in|lock)$|(^|[/\\])pylock(\.[^.]+)?\.toml$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class LocalPath:
+    path: str
+
+
+@dataclass(frozen=True)
+class Stream:
+    file: IO[bytes]
+    name: str
+
+
+@dataclass(frozen=True)
+class SavedReport:
+    path: str
+
+
+@dataclass(frozen=True)
+class Url:
+    url: str
+
+
+@dataclass(frozen=True)
+class Project:
+    """A requirement, such as torch==2.11.0."""
+
+    requirement: str
+
+
+@dataclass(frozen=True)
+class Unusable:
+    argument: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Image:
+    # A path, or docker://REFERENCE.
+    location: str
+    tag: str | None = None
+
+
+PackageRequest = LocalPath | Stream | SavedReport | Url | Project | Image | Unusable
+
+
+@dataclass(frozen=True)
+class Environment:
+    # None for the active one.
+    path: str | None = None
+    conda_name: str | None = None
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    """All that installing these wheels and requirements, and these files' contents, would bring."""
+
+    wanted: tuple[PackageRequest, ...] = ()
+    files: tuple[str, ...] = ()
+    # Of a lock file.
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+
+
+InstallationRequest = Environment | Dependencies | Image
+
+
+def parse(arguments: Iterable[str], *, accept_reports: bool = False) -> list[PackageRequest]:
+    """Expands globs too, which Windows shells leave to the program."""
+    requests = []
+    for argument in arguments:
+        request = parse_one(argument, accept_reports=accept_reports)
+        is_pattern = isinstance(request, Unusable) and not os.path.lexists(argument)
+        matches = glob.glob(os.path.expanduser(argument), recursive=True) if is_pattern else []
+        requests += [local(path, accept_reports) for path in sorted(matches)] or [request]
+    return list(dict.fromkeys(requests))
+
+
+def parse_one(argument: str, *, accept_reports: bool = False) -> PackageRequest:
+    if os.path.isfile(argument) and _LISTS_PACKAGES.search(argument) and _is_plain_text(argument):
+        command = command_line(["kernelscan", "-r", argument])
+        return Unusable(argument, f"this is a list of packages; to judge them, run: {command}")
+    if os.path.lexists(argument):
+        return local(argument, accept_reports)
+    return image(argument) or _remote(argument)
+
+
+def image(argument: str) -> Image | None:
+    if argument.startswith(recognition.REGISTRY) or recognition.is_image(argument):
+        return Image(argument)
+    for colon in re.finditer(":", argument):
+        if recognition.is_image(path := argument[: colon.start()]):
+            return Image(path, argument[colon.end() :])
+    return None
+
+
+def installation(argument: str) -> InstallationRequest | None:
+    """An image, an environment or a list of packages, for a comparison."""
+    if is_self_contained(argument):
+        return Environment(argument)
+    is_list = _LISTS_PACKAGES.search(argument) and _is_plain_text(argument)
+    return Dependencies(files=(argument,)) if is_list else image(argument)
+
+
+def local(path: str, accept_reports: bool = False) -> PackageRequest:
+    if recognition.is_image(path):
+        return Image(path)
+    return SavedReport(path) if accept_reports and saved_report.is_report(path) else LocalPath(path)
+
+
+def is_url(argument: str) -> bool:
+    return bool(_URL.match(argument))
+
+
+def _remote(argument: str) -> Url | Project | Unusable:
+    if is_url(argument):
+        return Url(argument)
+    shown = without_secrets(argument)
+    if meant := next((name for name in _SUBCOMMANDS if _is_slip_for(argument.lower(), name)), None):
+        return Unusable(
+            shown,
+            f"no such file or folder; did you mean 'kernelscan {meant}', with the command first? "
+            f'For a project of this name, write "{shown}>0"',
+        )
+    if match := _CONDA_STYLE.fullmatch(argument):
+        return Unusable(shown, f"not a requirement; did you mean {match[1]}=={match[2]}?")
+    is_requirement = _WITH_VERSION.match(argument) or _BARE_NAME.fullmatch(argument)
+    if is_requirement and argument.lower() not in _NEVER_PROJECTS:
+        return Project(argument)
+    cause = "no file matches this pattern" if "*" in argument else "no such file or folder"
+    return Unusable(shown, cause)
+
+
+def _is_slip_for(typed: str, command: str) -> bool:
+    """Two letters swapped, or one left out. One too many can be a real project, as scann is."""
+    places = range(len(command))
+    swapped = (command[:i] + command[i : i + 2][::-1] + command[i + 2 :] for i in places)
+    return typed in (*swapped, *(command[:i] + command[i + 1 :] for i in places[1:]))
+
+
+def _is_plain_text(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return sniff.identify(file.read(sniff.HEAD_BYTES), path) is None
+    return False

@@ -1,0 +1,74 @@
+"""Read trace files, known by their content, into one set of kernels."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
+
+from kernelscan import limits
+from kernelscan.binary import sniff
+from kernelscan.errors import LimitError, ReadError, reading
+from kernelscan.sources.files.codecs import of_head
+from kernelscan.sources.files.work import read_ahead
+from kernelscan.sources.traces.listings import read_listing
+from kernelscan.sources.traces.workload import HOW_TO_RECORD, Workload
+
+_SQLITE = b"SQLite format 3\0"
+_JSON = re.compile(rb"\s*(\{|\[\s*[{\]])")
+_NAME_BYTES = 64 * limits.MIB
+
+
+def read_workload(paths: Sequence[str]) -> Workload:
+    names: set[str] = set()
+    archs: set[int] = set()
+    size = 0
+    for path in paths:
+        is_empty = True
+        with reading(path):
+            for name in _kernels(path, archs):
+                is_empty = False
+                if name not in names:
+                    names.add(name)
+                    size += len(name)
+                if len(names) > limits.TRACED_KERNELS or size > _NAME_BYTES:
+                    raise LimitError("it names more different kernels than the limit allows")
+            if is_empty:
+                raise ReadError(f"it names no GPU kernel. {HOW_TO_RECORD}")
+    return Workload(names, archs, paths)
+
+
+def _kernels(path: str, archs: set[int]) -> Iterator[str]:
+    with open(path, "rb") as file:
+        head = file.read(sniff.HEAD_BYTES)
+        if head.startswith(_SQLITE):
+            from kernelscan.sources.traces.nsight import read_sqlite
+
+            yield from read_sqlite(path, archs)
+            return
+        chunks: Iterator[bytes] = chain([head], iter(partial(file.read, limits.MIB), b""))
+        if codec := of_head(head):
+            chunks = codec(chunks, limits.MIB)
+        head = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+        chunks = chain([head], chunks)
+        if _JSON.match(head):
+            from kernelscan.sources.traces.chrome import read_chrome
+
+            yield from read_chrome(read_ahead(chunk for chunk in chunks), archs)
+        else:
+            # PowerShell redirects output as UTF-16.
+            is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            text = codecs.iterdecode(chunks, "utf-16" if is_wide else "utf-8", "replace")
+            yield from read_listing(_lines(text))
+
+
+def _lines(pieces: Iterator[str]) -> Iterator[str]:
+    rest = ""
+    for piece in pieces:
+        *lines, rest = re.split(r"\r\n?|\n", rest + piece)
+        yield from lines
+        if len(rest) > limits.MIB:
+            raise LimitError("not a list of kernels: a line is too long")
+    yield rest
