@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import codecs
 import sys
-from typing import Any
+from typing import Any, Literal
 
 from kernelscan.errors import ReadError, reading
 
 
-def decode(data: bytes) -> str:
-    """UTF-8, with or without a BOM, or the UTF-16 that PowerShell's `>` writes."""
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+def decode(data: bytes, errors: Literal["strict", "replace"] = "strict") -> str:
+    """The text of a file in UTF-8, or in the UTF-16 that PowerShell writes, with Unix newlines.
+
+    "replace" is for a package's own metadata, where one bad byte must not hide the package.
+    """
+    # Imported late, because a scan of a bare library reads no text.
+    import webencodings
+
     try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+        text: str = webencodings.decode(data, "utf-8", errors)[0]
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise ReadError(f"line {line} is not UTF-8; save the file as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 

@@ -74,6 +74,9 @@ class ModuleGroup:
     kernels: tuple[str, ...] = ()
     # A bare cubin, PTX text or code object among a binary's data.
     embedded: bool = False
+    # The family of every one of its kernels, whatever the scan was asked for. None where they were
+    # not read, so that no verdict can rest on a sample.
+    families: frozenset[str] | None = None
 
     @cached_property
     def targets(self) -> list[Target]:

@@ -108,6 +108,7 @@ def _dump_group(group: ModuleGroup, most_names: int | None) -> Json:
             for image, size in zip(group.images, group.sizes, strict=True)
         ],
         "kernels": list(group.kernels[:most_names]),
+        **({} if group.families is None else {"kernel_families": sorted(group.families)}),
     }
 
 
@@ -204,6 +205,7 @@ def _load_group(data: Any, spelling: type[Target]) -> ModuleGroup:
         registered=_typed(data["registered"], bool),
         device_linked=_typed(data["device_linked"], bool),
         kernels=_texts(data["kernels"]),
+        families=frozenset(_texts(data["kernel_families"])) if "kernel_families" in data else None,
     )
 
 
