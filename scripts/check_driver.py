@@ -31,8 +31,8 @@ from kernelscan.binary.window import MappedWindow
 from kernelscan.checks.kernels import stall
 from kernelscan.checks.kernels.cuda.loading import decide
 from kernelscan.checks.kernels.decisions import Cause
-from kernelscan.devices.device import JitSettings
-from kernelscan.devices.local import detect
+from kernelscan.devices.nvidia.device import JitSettings
+from kernelscan.devices.nvidia.local import detect
 from kernelscan.sources.files.folder import Folder
 
 NO_IMAGE, PTX_TOO_NEW, JIT_DISABLED = 209, 222, 223

@@ -10,8 +10,8 @@ from kernelscan.api import jobs
 from kernelscan.cli import options
 from kernelscan.cli.invocation import Invocation
 from kernelscan.cli.output import print_text
-from kernelscan.devices import gpus as gpu_names
 from kernelscan.devices.amd import gpus as amd_gpus
+from kernelscan.devices.nvidia import gpus as gpu_names
 from kernelscan.errors import UsageError
 from kernelscan.report import tables, text
 from kernelscan.sources import requests

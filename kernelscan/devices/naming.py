@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 
-from kernelscan.devices import drivers, gpus, instances, local
 from kernelscan.devices.amd import gpus as amd_gpus
 from kernelscan.devices.amd import local as amd_local
 from kernelscan.devices.amd.device import AmdDevice, parse_release
 from kernelscan.devices.amd.gpus import AmdGpu
-from kernelscan.devices.device import Device
-from kernelscan.devices.gpus import Gpu
+from kernelscan.devices.data import rows
+from kernelscan.devices.nvidia import drivers, gpus, local
+from kernelscan.devices.nvidia.device import Device
+from kernelscan.devices.nvidia.gpus import Gpu
 from kernelscan.errors import UsageError
 from kernelscan.model.vendors import VENDORS, Vendor
 
@@ -24,7 +26,7 @@ LOCAL = "local"
 def parse_gpu(text: str) -> AnyGpu:
     """A name that both vendors use, such as 780M, is NVIDIA's unless it says otherwise."""
     # Every instance type has one of these characters, and the table is slow to try.
-    model = (instances.gpu_of(text) if re.search(r"[._-]", text) else None) or text
+    model = (gpu_of_instance(text) if re.search(r"[._-]", text) else None) or text
     if amd_gpus.sounds_like_amd(model):
         return amd_gpus.parse_gpu(model)
     try:
@@ -33,6 +35,21 @@ def parse_gpu(text: str) -> AnyGpu:
         if gpus.search(model) or not amd_gpus.lookup(model):
             raise
     return amd_gpus.parse_gpu(model)
+
+
+def gpu_of_instance(instance_type: str) -> str | None:
+    """The name of the GPU in a cloud instance type, such as p5.48xlarge."""
+    # SageMaker puts ml. before EC2's names.
+    typed = instance_type.strip().removeprefix("ml.")
+    for row in _instances():
+        if re.fullmatch(row["pattern"], typed, re.IGNORECASE):
+            return row["gpu"]
+    return None
+
+
+@cache
+def _instances() -> list[dict[str, str]]:
+    return rows("instances")
 
 
 def device_of(gpu: AnyGpu, version: str = "", driver: drivers.Driver | None = None) -> AnyDevice:

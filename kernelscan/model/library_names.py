@@ -1,4 +1,4 @@
-"""What stays the same in a library's file name from one build of it to another."""
+"""What the names of libraries say about them."""
 
 from __future__ import annotations
 
@@ -25,3 +25,18 @@ def variant_key(path: str) -> str:
     """A path without tags such as cuda126 or avx2, which all builds of one library share."""
     untagged = _OPTIONAL_TAG.sub("", path.lower())
     return _VARIANT_TAG.sub(lambda match: f"<{''.join(match.groups(''))}>", untagged)
+
+
+# Kernels that are in no fatbin, by the library that makes or unpacks them at run time.
+_MAKERS = {
+    "cublaslt": re.compile(r"nvjet_|void cutlass::Kernel2?<cutlass_\d\d_"),
+    "cudnn_engines_runtime_compiled": re.compile(r"cudnn_generated_"),
+}
+
+
+def maker_of(kernel: str) -> str | None:
+    """The stem of the library that makes this kernel at run time, if one is known to."""
+    for library, pattern in _MAKERS.items():
+        if pattern.match(kernel):
+            return library
+    return None

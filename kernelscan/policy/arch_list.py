@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from kernelscan.devices import tables
 from kernelscan.devices.amd import tables as amd_tables
 from kernelscan.devices.amd.gpus import is_processor
+from kernelscan.devices.nvidia import tables
 from kernelscan.errors import UsageError, suggestion
 from kernelscan.model.targets import (
     LTO,

@@ -13,8 +13,8 @@ from kernelscan.checks.kernels.cuda import workload
 from kernelscan.checks.kernels.findings import outside_links, unread_files
 from kernelscan.checks.kernels.package import PackageCheck, backend_of, installable
 from kernelscan.checks.verdict import Finding, Outcome, Rule, Verdict
-from kernelscan.devices import drivers
 from kernelscan.devices.naming import AnyDevice, of_nvidia
+from kernelscan.devices.nvidia import drivers
 from kernelscan.errors import ReadError
 from kernelscan.model.inventory import Inventory, canonical_name, without_workload
 from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor

@@ -9,8 +9,9 @@ from functools import cached_property
 
 from kernelscan.checks.kernels.cuda.loading import decide
 from kernelscan.checks.verdict import Finding, Outcome, Rule
-from kernelscan.devices import local, naming
+from kernelscan.devices import naming
 from kernelscan.devices.naming import AnyDevice
+from kernelscan.devices.nvidia import local
 from kernelscan.errors import UsageError
 from kernelscan.model.inventory import Image, ImageBytes, Library, ModuleGroup
 from kernelscan.policy.config import Config, Values, to_settings

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from kernelscan.checks.verdict import Finding, Rule
-from kernelscan.sources.fleets.nodes import Fleet
+from kernelscan.devices.fleet import Fleet
 
 
 def doubtful_nodes(fleet: Fleet | None) -> Iterator[Finding]:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from kernelscan.checks.kernels.package import PackageCheck
 from kernelscan.checks.verdict import InstallationVerdict, Verdict
+from kernelscan.devices.fleet import Fleet
 from kernelscan.errors import ReadError
 from kernelscan.model.inventory import Inventory
 from kernelscan.model.vendors import Vendor
 from kernelscan.policy.rulings import Ruling
 from kernelscan.policy.settings import Settings
-from kernelscan.sources.fleets.nodes import Fleet
 
 if TYPE_CHECKING:
     from kernelscan.checks.kernels.installation import InstallationCheck

@@ -8,12 +8,12 @@ from dataclasses import replace
 from kernelscan import wording
 from kernelscan.checks.kernels.installation import InstallationCheck
 from kernelscan.checks.verdict import Finding, InstallationVerdict, Rule, effective_outcome
+from kernelscan.devices.fleet import machines
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.vendors import NVIDIA
 from kernelscan.policy.report import Run
 from kernelscan.policy.rulings import rule_on
 from kernelscan.policy.settings import Settings
-from kernelscan.sources.fleets.nodes import machines
 
 
 def with_baseline(run: Run, old: InstalledSet, settings: Settings, *, alone: bool) -> Run:

@@ -11,15 +11,15 @@ from functools import cached_property
 
 from kernelscan.arguments import DriverName, GpuNames, expect, gpu_texts, one_or_many
 from kernelscan.checks.verdict import Finding, Outcome, Rule
-from kernelscan.devices.device import Device
-from kernelscan.devices.drivers import Driver, parse_driver
-from kernelscan.devices.gpus import allows_forward_compatibility
+from kernelscan.devices.fleet import Fleet
 from kernelscan.devices.naming import AnyDevice, resolve_devices, suited
+from kernelscan.devices.nvidia.device import Device
+from kernelscan.devices.nvidia.drivers import Driver, parse_driver
+from kernelscan.devices.nvidia.gpus import allows_forward_compatibility
 from kernelscan.errors import UsageError, suggestion
 from kernelscan.model.targets import PTX, Target
 from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor
 from kernelscan.policy.arch_list import parse_arch_list
-from kernelscan.sources.fleets.nodes import Fleet
 
 NEVER = "never"
 FAIL_ON = ("recompile", "jit", "partial", "fails", NEVER)

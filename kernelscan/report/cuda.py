@@ -8,7 +8,7 @@ from itertools import groupby
 
 from kernelscan.checks.kernels.cuda import module_kinds
 from kernelscan.checks.verdict import Outcome, Verdict
-from kernelscan.devices import tables
+from kernelscan.devices.nvidia import tables
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup, dotted, targets_of
 from kernelscan.model.targets import PTX, SASS, Target, capability
 from kernelscan.report.contents import LOCAL_MARK, coverage, library_rows, span

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from kernelscan import wording
 from kernelscan.checks.verdict import InstallationVerdict, Outcome, Verdict, effective_outcome
+from kernelscan.devices.fleet import machines
 from kernelscan.model.vendors import NVIDIA, VENDORS
 from kernelscan.policy.report import Run
 from kernelscan.report.document import Block, Fields, Heading
-from kernelscan.sources.fleets.nodes import machines
 
 _STATES = ("run", "stall", "fail", "unknown")
 _MOST_REASONS = 4

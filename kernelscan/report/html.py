@@ -8,6 +8,7 @@ from importlib.resources import files
 
 from kernelscan import wording
 from kernelscan.checks.verdict import Finding, Outcome, Verdict
+from kernelscan.devices.fleet import machines
 from kernelscan.model.targets import Target
 from kernelscan.policy.report import Run
 from kernelscan.report import document
@@ -15,7 +16,6 @@ from kernelscan.report.document import Block, Cell, Detail
 from kernelscan.report.fleet import fleet_summary, state_of
 from kernelscan.report.grid import Grid, Square, grids
 from kernelscan.report.layout import compose
-from kernelscan.sources.fleets.nodes import machines
 from kernelscan.version import __version__
 
 # So that no outcome is told by its colour alone.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from kernelscan.checks.kernels.rocm import releases
 from kernelscan.checks.verdict import InstallationVerdict, Releases, Verdict
 from kernelscan.devices.amd.gpus import AmdGpu
+from kernelscan.devices.fleet import machines
 from kernelscan.devices.naming import AnyGpu
 from kernelscan.model import stored
 from kernelscan.model.inventory import NAMES_PER_GROUP, common_use, dotted
@@ -17,7 +18,6 @@ from kernelscan.model.vendors import AMD, NVIDIA
 from kernelscan.policy.report import PackageReport, Run, Search, Suggestion
 from kernelscan.policy.rulings import Ruling
 from kernelscan.report.document import Detail
-from kernelscan.sources.fleets.nodes import machines
 from kernelscan.version import SCHEMA_VERSION, __version__
 
 if TYPE_CHECKING:

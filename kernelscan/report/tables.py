@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Protocol, cast
 
 from kernelscan import wording
 from kernelscan.checks.verdict import Outcome, Verdict
-from kernelscan.devices import tables
 from kernelscan.devices.amd import tables as amd_tables
+from kernelscan.devices.nvidia import tables
 from kernelscan.model.inventory import Inventory, ModuleGroup, dotted
 from kernelscan.model.targets import capability
 from kernelscan.model.vendors import Vendor

@@ -7,8 +7,8 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kernelscan.devices import drivers, tables
 from kernelscan.devices.naming import AnyDevice, of_nvidia
+from kernelscan.devices.nvidia import drivers, tables
 from kernelscan.errors import ReadError
 from kernelscan.model.inventory import Version, canonical_name, parse_version
 from kernelscan.text_files import read_text

@@ -12,8 +12,8 @@ from kernelscan.checks.dependencies import DependencyGraph
 from kernelscan.checks.kernels.cuda.package_findings import unsupported_gpu
 from kernelscan.checks.kernels.installation import InstallationCheck
 from kernelscan.checks.verdict import InstallationVerdict, Outcome
-from kernelscan.devices import drivers
 from kernelscan.devices.naming import AnyDevice, of_nvidia, with_driver
+from kernelscan.devices.nvidia import drivers
 from kernelscan.errors import ForbiddenError, NoReleaseError, ReadError, UnresolvableError
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import Inventory, canonical_name

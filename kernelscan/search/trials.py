@@ -11,8 +11,8 @@ from kernelscan.checks.kernels.cuda import module_kinds
 from kernelscan.checks.kernels.cuda.loading import decide
 from kernelscan.checks.kernels.package import PackageCheck
 from kernelscan.checks.verdict import InstallationVerdict, Outcome, Verdict
-from kernelscan.devices import drivers
 from kernelscan.devices.naming import AnyDevice, of_nvidia, suited
+from kernelscan.devices.nvidia import drivers
 from kernelscan.model.inventory import Inventory, canonical_name
 from kernelscan.model.vendors import NVIDIA
 from kernelscan.policy.rulings import rule_on

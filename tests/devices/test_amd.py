@@ -5,11 +5,11 @@ import json
 import pytest
 
 import kernelscan
-from kernelscan.devices import local
 from kernelscan.devices.amd import gpus, tables
 from kernelscan.devices.amd import local as amd_local
-from kernelscan.devices.device import Device
 from kernelscan.devices.naming import parse_gpu
+from kernelscan.devices.nvidia import local
+from kernelscan.devices.nvidia.device import Device
 from tests import builders as b
 from tests import rocm_builders as r
 from tests.corpus import rows

@@ -2,9 +2,9 @@ import pynvml
 import pytest
 
 from kernelscan import UsageError
-from kernelscan.devices.drivers import parse_driver
-from kernelscan.devices.gpus import parse_gpu
-from kernelscan.devices.tables import capabilities, products
+from kernelscan.devices.nvidia.drivers import parse_driver
+from kernelscan.devices.nvidia.gpus import parse_gpu
+from kernelscan.devices.nvidia.tables import capabilities, products
 from tests.builders import sample
 
 TYPED = {

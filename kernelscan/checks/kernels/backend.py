@@ -8,8 +8,8 @@ from typing import Generic, Protocol, TypeVar
 
 from kernelscan.checks.kernels.context import PackageContext
 from kernelscan.checks.verdict import Finding, Verdict
-from kernelscan.devices.drivers import Driver
 from kernelscan.devices.naming import AnyDevice, AnyGpu
+from kernelscan.devices.nvidia.drivers import Driver
 from kernelscan.model.installation import Container
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup, Version
 from kernelscan.model.targets import Target

@@ -12,8 +12,8 @@ from kernelscan.checks.kernels.context import PackageContext
 from kernelscan.checks.kernels.package import PackageCheck, backend_of
 from kernelscan.checks.kernels.uncovered import Stranded
 from kernelscan.checks.verdict import Finding, InstallationVerdict, Outcome
-from kernelscan.devices.drivers import Driver
 from kernelscan.devices.naming import AnyDevice
+from kernelscan.devices.nvidia.drivers import Driver
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.vendors import VENDORS, Vendor
 

@@ -9,8 +9,8 @@ from typing import Any
 from kernelscan.checks.kernels.backend import Backend, PackageJudge
 from kernelscan.checks.kernels.context import PackageContext
 from kernelscan.checks.verdict import Finding, Verdict
-from kernelscan.devices.drivers import Driver
 from kernelscan.devices.naming import AnyDevice
+from kernelscan.devices.nvidia.drivers import Driver
 from kernelscan.model.inventory import Inventory
 from kernelscan.model.vendors import NVIDIA, Vendor
 

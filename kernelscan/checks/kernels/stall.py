@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kernelscan import wording
 from kernelscan.checks.kernels.decisions import Decision, Judged, LibraryResult, count
 from kernelscan.checks.verdict import Outcome, Verdict
-from kernelscan.devices.device import Device
+from kernelscan.devices.nvidia.device import Device
 from kernelscan.model.inventory import Library
 
 _MB = 1e6

@@ -9,7 +9,7 @@ from functools import cache
 
 from kernelscan.devices.amd import tables
 from kernelscan.devices.amd.tables import SRAMECC, XNACK, Product
-from kernelscan.devices.gpus import without_count
+from kernelscan.devices.nvidia.gpus import without_count
 from kernelscan.errors import UsageError, suggestion
 from kernelscan.model.targets import Target, amd_target
 from kernelscan.model.vendors import AMD, Vendor

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from kernelscan.devices.tables import rows
+from kernelscan.devices.data import rows
 
 XNACK = "xnack"
 SRAMECC = "sramecc"

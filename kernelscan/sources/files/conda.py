@@ -13,8 +13,7 @@ from kernelscan.binary.sniff import Format
 from kernelscan.errors import ReadError, reading
 from kernelscan.model.inventory import Inventory
 from kernelscan.sources.files import codecs, identity
-from kernelscan.sources.files.base import Member
-from kernelscan.sources.files.compressed import Inflated
+from kernelscan.sources.files.members import Inflated, Member
 from kernelscan.sources.files.walker import Walker
 
 _PART = re.compile(r"(info|pkg)-[^/]+\.tar\.zst")

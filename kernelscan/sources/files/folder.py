@@ -13,10 +13,9 @@ from kernelscan.binary.sniff import HEAD_BYTES
 from kernelscan.binary.window import MappedWindow, Window
 from kernelscan.errors import ReadError
 from kernelscan.model.inventory import OutsideLink
-from kernelscan.sources.files.base import Container, Member, Result
 from kernelscan.sources.files.blob import Blob, FileBlob
-from kernelscan.sources.files.processes import in_processes
-from kernelscan.sources.files.work import ScanOptions
+from kernelscan.sources.files.members import Container, Member, Result
+from kernelscan.sources.files.work import ScanOptions, in_processes
 
 
 @dataclass(eq=False)

@@ -11,8 +11,8 @@ from kernelscan.binary.reader import FileFacts
 from kernelscan.binary.rocm.data_files import by_folder
 from kernelscan.model.inventory import LARGEST_HELPER, Inventory, Library, Unread, targets_of
 from kernelscan.model.targets import PTX
-from kernelscan.sources.files.base import Member
 from kernelscan.sources.files.folder import DiskFile
+from kernelscan.sources.files.members import Member
 
 _WHEEL_NAME = re.compile(
     r"(?P<name>[^-]+)-(?P<version>[^-]+)(?:-\d[^-]*)?-(?P<tag>[^-]+-[^-]+-[^-]+?)"

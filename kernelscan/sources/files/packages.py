@@ -19,10 +19,9 @@ from kernelscan.binary.sniff import Format
 from kernelscan.errors import DamagedCodeError, LimitError, ReadError, reading
 from kernelscan.model.inventory import Inventory
 from kernelscan.sources.files import conda, identity
-from kernelscan.sources.files.base import Container, Member
 from kernelscan.sources.files.blob import FileBlob
 from kernelscan.sources.files.folder import DiskFile, Folder
-from kernelscan.sources.files.single import BlobMember
+from kernelscan.sources.files.members import BlobMember, Container, Member
 from kernelscan.sources.files.walker import Walker
 from kernelscan.sources.files.work import ScanOptions
 

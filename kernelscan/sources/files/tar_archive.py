@@ -8,9 +8,8 @@ from typing import Any
 
 from kernelscan import limits
 from kernelscan.errors import LimitError, ReadError
-from kernelscan.sources.files.base import Container, Member, Result
 from kernelscan.sources.files.blob import Blob, BlobFile, SliceBlob
-from kernelscan.sources.files.single import BlobMember
+from kernelscan.sources.files.members import BlobMember, Container, Member, Result
 from kernelscan.sources.files.work import ScanOptions
 
 

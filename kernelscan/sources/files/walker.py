@@ -15,9 +15,7 @@ from kernelscan.binary.sniff import Format
 from kernelscan.errors import DamagedCodeError, LimitError, ReadError, reading
 from kernelscan.model.inventory import Unread
 from kernelscan.sources.files import codecs
-from kernelscan.sources.files.base import Container, Member
-from kernelscan.sources.files.budget import Budget
-from kernelscan.sources.files.compressed import Inflated
+from kernelscan.sources.files.members import Budget, Container, Inflated, Member
 from kernelscan.sources.files.work import ScanOptions
 from kernelscan.sources.files.zip_archive import ZipArchive
 

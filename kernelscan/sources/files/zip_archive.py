@@ -12,8 +12,8 @@ from kernelscan.binary.sniff import HEAD_BYTES
 from kernelscan.binary.window import Chunks, StreamWindow, Window
 from kernelscan.errors import LimitError, ReadError
 from kernelscan.sources.files import codecs
-from kernelscan.sources.files.base import Container, Member, Result
 from kernelscan.sources.files.blob import Blob, BlobFile, SliceBlob, StreamBlob
+from kernelscan.sources.files.members import Container, Member, Result
 from kernelscan.sources.files.work import ScanOptions, largest_first, read_ahead
 
 _CODECS: dict[int, codecs.Codec] = {

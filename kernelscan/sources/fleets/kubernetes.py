@@ -7,12 +7,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kernelscan.devices import instances
 from kernelscan.devices.amd import tables as amd_tables
 from kernelscan.devices.amd.gpus import sounds_like_amd
+from kernelscan.devices.fleet import Node
+from kernelscan.devices.naming import gpu_of_instance
 from kernelscan.errors import ReadError
 from kernelscan.model.vendors import AMD, NVIDIA
-from kernelscan.sources.fleets.nodes import Node, identified
+from kernelscan.sources.fleets.nodes import identified
 
 _NVIDIA = "nvidia.com/"
 _AMD = "amd.com/"
@@ -56,7 +57,7 @@ def _node(item: Any) -> Node | str:
     def offers(prefix: str | tuple[str, ...]) -> bool:
         return any(key.startswith(prefix) and str(n) != "0" for key, n in capacity.items())
 
-    by_instance = [instances.gpu_of(fact(key)) or "" for key in _INSTANCE]
+    by_instance = [gpu_of_instance(fact(key)) or "" for key in _INSTANCE]
     accelerator = fact(f"{_GKE}gke-accelerator")
     products = [
         _SHARING.sub("", fact(f"{_NVIDIA}gpu.product")),

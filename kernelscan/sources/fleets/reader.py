@@ -7,9 +7,9 @@ import os
 import sys
 from collections.abc import Iterable
 
+from kernelscan.devices.fleet import Fleet, Node
 from kernelscan.errors import ReadError, reading
 from kernelscan.sources.fleets.kubernetes import read_kubernetes
-from kernelscan.sources.fleets.nodes import Fleet, Node
 from kernelscan.sources.fleets.slurm import is_slurm, read_slurm
 from kernelscan.sources.fleets.tables import read_table
 from kernelscan.text_files import decode, read_text

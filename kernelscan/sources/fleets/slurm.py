@@ -6,7 +6,8 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 
-from kernelscan.sources.fleets.nodes import Node, identified, split_list
+from kernelscan.devices.fleet import Node, split_list
+from kernelscan.sources.fleets.nodes import identified
 
 _NAME_COLUMNS = ("NODELIST", "HOSTNAMES", "NODEHOST")
 _RESOURCES = re.compile(r"(^|,)gpu:|\(null\)")

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from kernelscan.devices.amd.gpus import sounds_like_amd
-from kernelscan.sources.fleets.nodes import Node, identified
+from kernelscan.devices.fleet import Node
+from kernelscan.sources.fleets.nodes import identified
 
 _HOST = re.compile(r'"?([\w.\[\],-]+): +')
 _COLUMNS = {

@@ -11,7 +11,7 @@ from kernelscan.binary import sniff
 from kernelscan.binary.reader import FileFacts
 from kernelscan.errors import ReadError
 from kernelscan.model.inventory import Unread
-from kernelscan.sources.files.base import Member
+from kernelscan.sources.files.members import Member
 from kernelscan.sources.files.walker import Walker
 
 Kind = Literal["file", "folder", "symlink", "hardlink"]

@@ -16,7 +16,7 @@ from kernelscan.binary.window import Chunks
 from kernelscan.errors import LimitError, ReadError
 from kernelscan.sources.files import codecs
 from kernelscan.sources.files.blob import Blob, BlobFile, FileBlob, ForwardBlob, SliceBlob
-from kernelscan.sources.files.single import BlobMember
+from kernelscan.sources.files.members import BlobMember
 from kernelscan.sources.files.tar_archive import check_end, entries
 from kernelscan.sources.files.walker import Walker
 from kernelscan.sources.files.work import Progress, ScanOptions, read_ahead

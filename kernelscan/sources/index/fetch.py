@@ -18,8 +18,8 @@ from kernelscan.limits import MIB
 from kernelscan.model.inventory import Inventory, Library
 from kernelscan.sources.files.blob import Blob, StreamBlob
 from kernelscan.sources.files.identity import from_file_name
+from kernelscan.sources.files.members import BlobMember
 from kernelscan.sources.files.packages import Scanned, read_archive, read_member, read_path
-from kernelscan.sources.files.single import BlobMember
 from kernelscan.sources.files.walker import Walker
 from kernelscan.sources.files.work import ScanOptions
 from kernelscan.sources.files.zip_archive import ZipArchive

@@ -8,8 +8,8 @@ from kernelscan.binary.reader import FileFacts
 from kernelscan.errors import ReadError, UsageError, reading
 from kernelscan.model.installation import InstalledSet, Unjudged
 from kernelscan.model.inventory import Inventory
-from kernelscan.sources.files.base import Member
 from kernelscan.sources.files.identity import assemble_from_disk
+from kernelscan.sources.files.members import Member
 from kernelscan.sources.files.walker import Walker
 from kernelscan.sources.files.work import ScanOptions
 from kernelscan.sources.installed.conda_names import conda_prefix

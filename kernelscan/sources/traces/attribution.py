@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from kernelscan.devices.compatibility import runs_on
+from kernelscan.devices.nvidia.compatibility import runs_on
 from kernelscan.errors import ReadError
 from kernelscan.model import library_names
 from kernelscan.model.inventory import Inventory, ModuleGroup, WorkloadUse
-from kernelscan.model.kernel_names import maker_of
+from kernelscan.model.library_names import maker_of
 from kernelscan.sources.traces.workload import HOW_TO_RECORD, Workload
 
 

@@ -144,7 +144,7 @@ def test_packages_that_link_across_cuda_majors(report, major, expected):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_several_processes_give_the_same_result(report, monkeypatch):
-    monkeypatch.setattr("kernelscan.sources.files.processes._PROCESSES_PAY_ABOVE", 0)
+    monkeypatch.setattr("kernelscan.sources.files.work._PROCESSES_PAY_ABOVE", 0)
     for number in range(60):
         install(f"p{number}", {f"p{number}/x.so": OLD if number % 9 else OLD[:500]})
     one, three = (report("env", "venv", "--gpu=A100", "-j", j, exit_code=2) for j in (1, 3))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kernelscan.checks.kernels.findings import TRY_FIND
-from kernelscan.devices import tables
+from kernelscan.devices.nvidia import tables
 from kernelscan.model.inventory import dotted
 from kernelscan.model.targets import PTX, SASS, Target, capability
 

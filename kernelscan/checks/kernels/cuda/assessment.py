@@ -14,7 +14,7 @@ from kernelscan.checks.kernels.decisions import Cause, Decision, Judged, Library
 from kernelscan.checks.kernels.roles import Component
 from kernelscan.checks.kernels.rollup import outcome_of
 from kernelscan.checks.verdict import Outcome
-from kernelscan.devices.device import Device
+from kernelscan.devices.nvidia.device import Device
 from kernelscan.model.inventory import Inventory, Library, Version
 
 

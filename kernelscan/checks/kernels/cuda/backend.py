@@ -16,9 +16,9 @@ from kernelscan.checks.kernels.cuda import (
 )
 from kernelscan.checks.kernels.cuda.judge import CudaJudge
 from kernelscan.checks.verdict import Finding, Verdict
-from kernelscan.devices import drivers, gpus, tables
-from kernelscan.devices.device import Device
 from kernelscan.devices.naming import AnyGpu
+from kernelscan.devices.nvidia import drivers, gpus, tables
+from kernelscan.devices.nvidia.device import Device
 from kernelscan.model.installation import Container
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup, Version
 from kernelscan.model.targets import LTO, PTX, SASS, Target

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from kernelscan.checks.kernels.cuda import advice
 from kernelscan.checks.kernels.cuda.compilers import Fit, ToolChoice
 from kernelscan.checks.verdict import Finding, Outcome, Rule
-from kernelscan.devices import drivers
-from kernelscan.devices.device import Device
+from kernelscan.devices.nvidia import drivers
+from kernelscan.devices.nvidia.device import Device
 from kernelscan.model.inventory import Compiler, dotted
 
 

@@ -7,8 +7,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from kernelscan.checks.kernels.context import PackageContext
-from kernelscan.devices import drivers, tables
-from kernelscan.devices.device import Device
+from kernelscan.devices.nvidia import drivers, tables
+from kernelscan.devices.nvidia.device import Device
 from kernelscan.model.inventory import Compiler, Inventory
 
 

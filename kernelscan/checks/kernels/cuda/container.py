@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from kernelscan.checks.verdict import Finding, Outcome, Rule
-from kernelscan.devices import drivers, gpus
-from kernelscan.devices.device import Device, JitSettings
+from kernelscan.devices.nvidia import drivers, gpus
+from kernelscan.devices.nvidia.device import Device, JitSettings
 from kernelscan.model.installation import Compat, Container
 from kernelscan.model.inventory import dotted
 

@@ -17,8 +17,8 @@ from kernelscan.checks.kernels.cuda.summary import summarise
 from kernelscan.checks.kernels.cuda.usage_findings import chosen_build, usage_findings
 from kernelscan.checks.kernels.decisions import LibraryResult
 from kernelscan.checks.verdict import Finding, ModuleCounts, Outcome, Verdict, gravest_first
-from kernelscan.devices import drivers, tables
-from kernelscan.devices.device import Device
+from kernelscan.devices.nvidia import drivers, tables
+from kernelscan.devices.nvidia.device import Device
 from kernelscan.model.inventory import Inventory
 from kernelscan.model.targets import SASS
 

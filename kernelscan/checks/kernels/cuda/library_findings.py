@@ -10,9 +10,9 @@ from kernelscan.checks.kernels.cuda import advice
 from kernelscan.checks.kernels.decisions import Cause, Judged, LibraryResult, count
 from kernelscan.checks.kernels.findings import TRY_FIND, sample_kernels, share_of
 from kernelscan.checks.verdict import Finding, Outcome, Rule
-from kernelscan.devices import drivers
-from kernelscan.devices.device import Device
-from kernelscan.devices.tables import current_number
+from kernelscan.devices.nvidia import drivers
+from kernelscan.devices.nvidia.device import Device
+from kernelscan.devices.nvidia.tables import current_number
 from kernelscan.model.inventory import dotted, targets_of
 from kernelscan.model.targets import PTX, UNKNOWN, Target, capability
 

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 from kernelscan.checks.kernels.decisions import Cause, Decision
 from kernelscan.checks.verdict import Outcome
-from kernelscan.devices import drivers
-from kernelscan.devices.compatibility import (
+from kernelscan.devices.nvidia import drivers
+from kernelscan.devices.nvidia.compatibility import (
     ORIN_TAKES_DESKTOP_SASS_FROM,
     ptx_compiles,
     runs_on,
     sass_runs,
 )
-from kernelscan.devices.device import Device
-from kernelscan.devices.tables import current_number
+from kernelscan.devices.nvidia.device import Device
+from kernelscan.devices.nvidia.tables import current_number
 from kernelscan.model.inventory import Image, Library, ModuleGroup, Version
 from kernelscan.model.targets import LTO, PTX, SASS, TILE, UNKNOWN, Target
 

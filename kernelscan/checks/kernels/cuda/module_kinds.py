@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from kernelscan.checks.kernels.embedded import main_groups
 from kernelscan.checks.kernels.variants import is_link_input
-from kernelscan.devices.tables import capabilities, current_number
+from kernelscan.devices.nvidia.tables import capabilities, current_number
 from kernelscan.model.inventory import Image, Library, ModuleGroup
 from kernelscan.model.targets import LTO, PTX, SASS, Target
 

@@ -10,8 +10,8 @@ from kernelscan.checks.kernels.cuda import advice
 from kernelscan.checks.kernels.findings import link_inputs, not_judged_note
 from kernelscan.checks.kernels.stall import Stall
 from kernelscan.checks.verdict import Finding, Outcome, Rule
-from kernelscan.devices import tables
-from kernelscan.devices.device import (
+from kernelscan.devices.nvidia import tables
+from kernelscan.devices.nvidia.device import (
     DEFAULT_CACHE_BYTES,
     JETSON_CACHE_BYTES,
     LARGEST_CACHE_BYTES,

@@ -12,8 +12,8 @@ from kernelscan.checks.kernels.decisions import Cause, count
 from kernelscan.checks.kernels.findings import file_name
 from kernelscan.checks.kernels.roles import Role
 from kernelscan.checks.verdict import Finding, Outcome, Rule
-from kernelscan.devices import drivers
-from kernelscan.devices.device import Device
+from kernelscan.devices.nvidia import drivers
+from kernelscan.devices.nvidia.device import Device
 
 
 def summarise(

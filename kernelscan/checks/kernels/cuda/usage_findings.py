@@ -17,7 +17,7 @@ from kernelscan.checks.kernels.findings import (
 )
 from kernelscan.checks.kernels.variants import builds_for
 from kernelscan.checks.verdict import Finding, Outcome, Rule
-from kernelscan.devices.device import Device
+from kernelscan.devices.nvidia.device import Device
 from kernelscan.model.inventory import Inventory, Version, dotted
 
 _OPENINGS = {

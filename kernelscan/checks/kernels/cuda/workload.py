@@ -15,9 +15,9 @@ from kernelscan.checks.kernels.cuda.loading import decide
 from kernelscan.checks.kernels.decisions import Cause, Excuse, Judged, LibraryResult
 from kernelscan.checks.kernels.kernel_families import names_an_architecture
 from kernelscan.checks.verdict import Finding, Rule
-from kernelscan.devices.device import Device
+from kernelscan.devices.nvidia.device import Device
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup, WorkloadUse, common_use
-from kernelscan.model.kernel_names import maker_of
+from kernelscan.model.library_names import maker_of
 
 # With fewer lists of targets than this, an odd one is more likely an oversight than a plan.
 _KINDS_OF_A_PLAN = 3

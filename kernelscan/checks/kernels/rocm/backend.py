@@ -12,8 +12,8 @@ from kernelscan.checks.kernels.rocm.judge import RocmJudge
 from kernelscan.checks.verdict import Finding
 from kernelscan.devices.amd import gpus, tables
 from kernelscan.devices.amd.device import AmdDevice
-from kernelscan.devices.drivers import Driver
 from kernelscan.devices.naming import AnyGpu
+from kernelscan.devices.nvidia.drivers import Driver
 from kernelscan.model.installation import Container
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup, Version
 from kernelscan.model.targets import Target, features_of, processor_of

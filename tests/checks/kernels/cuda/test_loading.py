@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import kernelscan
 from kernelscan.checks.kernels.cuda.loading import decide, lacking_link_inputs
-from kernelscan.devices.device import Device
-from kernelscan.devices.gpus import of_arch
-from kernelscan.devices.tables import capabilities
+from kernelscan.devices.nvidia.device import Device
+from kernelscan.devices.nvidia.gpus import of_arch
+from kernelscan.devices.nvidia.tables import capabilities
 from kernelscan.model.inventory import Library
 from tests import builders as b
 

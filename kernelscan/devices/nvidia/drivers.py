@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from kernelscan.devices.tables import Toolkit, capabilities, toolkits
+from kernelscan.devices.nvidia.tables import Toolkit, capabilities, toolkits
 from kernelscan.errors import UsageError
 from kernelscan.model.inventory import Version, dotted
 

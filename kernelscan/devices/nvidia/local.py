@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from kernelscan.devices import drivers
-from kernelscan.devices.device import Device, JitSettings
-from kernelscan.devices.gpus import Gpu, of_arch
-from kernelscan.devices.tables import current_number
+from kernelscan.devices.nvidia import drivers
+from kernelscan.devices.nvidia.device import Device, JitSettings
+from kernelscan.devices.nvidia.gpus import Gpu, of_arch
+from kernelscan.devices.nvidia.tables import current_number
 from kernelscan.errors import UsageError
 
 _log = logging.getLogger(__name__)

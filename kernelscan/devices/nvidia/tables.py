@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import csv
-import os
 from functools import cache
 from typing import NamedTuple
 
+from kernelscan.devices.data import rows
 from kernelscan.model.inventory import Version, parse_version
 
 # CUDA 12.8 and 12.9 call Jetson Thor sm_101; 13.0 renamed it.
@@ -46,12 +45,6 @@ class Product(NamedTuple):
     arch: int
     architecture: str
     segment: str
-
-
-def rows(table: str) -> list[dict[str, str]]:
-    path = os.path.join(os.path.dirname(__file__), "data", f"{table}.csv")
-    with open(path, encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def _arch(row: dict[str, str]) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from kernelscan.devices.tables import (
+from kernelscan.devices.nvidia.tables import (
     Product,
     capabilities,
     current_number,

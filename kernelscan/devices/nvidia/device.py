@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from kernelscan import limits
-from kernelscan.devices.drivers import Driver, assumed_for
-from kernelscan.devices.gpus import Gpu
+from kernelscan.devices.nvidia.drivers import Driver, assumed_for
+from kernelscan.devices.nvidia.gpus import Gpu
 
 DEFAULT_CACHE_BYTES = limits.GIB
 LARGEST_CACHE_BYTES = 4 * limits.GIB

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from kernelscan.devices import drivers
-from kernelscan.devices.tables import current_number, is_jetson
+from kernelscan.devices.nvidia import drivers
+from kernelscan.devices.nvidia.tables import current_number, is_jetson
 from kernelscan.model.inventory import Version
 from kernelscan.model.targets import SASS, Target
 

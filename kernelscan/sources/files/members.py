@@ -1,0 +1,142 @@
+"""The files inside a folder or an archive, behind one interface."""
+
+from __future__ import annotations
+
+import re
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import cached_property
+from typing import TypeVar
+
+from kernelscan import limits
+from kernelscan.binary.sniff import HEAD_BYTES
+from kernelscan.binary.window import Chunks, StreamWindow, Window
+from kernelscan.errors import LimitError
+from kernelscan.sources.files.blob import Blob, StreamBlob
+from kernelscan.sources.files.codecs import Codec
+from kernelscan.sources.files.work import ScanOptions
+
+Result = TypeVar("Result")
+
+
+class Member(ABC):
+    """One file. `name` is its path in the container, with forward slashes."""
+
+    name: str
+    size: int
+
+    @property
+    def typed_name(self) -> str:
+        """The name whose suffix hints at its format."""
+        return self.name
+
+    def chunks(self) -> Chunks:
+        with self.blob() as blob:
+            yield from blob.chunks(0, blob.size)
+
+    @abstractmethod
+    def head(self) -> bytes:
+        """Enough of its start to recognise it."""
+
+    @abstractmethod
+    def window(self, options: ScanOptions) -> AbstractContextManager[Window]:
+        """For one forward pass. Leaving it verifies a checksum, where there is one."""
+
+    @abstractmethod
+    def blob(self) -> AbstractContextManager[Blob]:
+        """For reading at any offset, as a nested archive needs."""
+
+    def verify(self) -> None:  # noqa: B027
+        """Raise ReadError if the container's checksum for it is wrong."""
+
+
+class Container(ABC):
+    members: Sequence[Member]
+
+    def map(
+        self, members: Sequence[Member], work: Callable[[Member], Result], options: ScanOptions
+    ) -> list[Result]:
+        """`work` on each of these members, as parallel as this kind of container allows."""
+        return [work(member) for member in members]
+
+    def map_all(self, work: Callable[[Member], Result], options: ScanOptions) -> list[Result]:
+        return self.map(self.members, work, options)
+
+
+class BlobMember(Member):
+    def __init__(self, name: str, blob: Blob) -> None:
+        self.name = name
+        self.size = blob.size
+        self._blob = blob
+
+    def head(self) -> bytes:
+        return self._blob.read_at(0, HEAD_BYTES)
+
+    @contextmanager
+    def window(self, options: ScanOptions) -> Iterator[Window]:
+        yield StreamWindow(lambda: self._blob.chunks(0, self.size), self.size)
+
+    @contextmanager
+    def blob(self) -> Iterator[Blob]:
+        yield self._blob
+
+
+class Budget:
+    def __init__(self, file_size: int) -> None:
+        allowed = max(limits.NESTED_BYTES_ALWAYS_ALLOWED, limits.RATIO * file_size)
+        self._allowed = self._left = min(allowed, limits.ARCHIVE_INFLATED_BYTES)
+        self._lock = threading.Lock()
+
+    def spend(self, size: int) -> None:
+        with self._lock:
+            self._left -= size
+            if self._left < 0:
+                raise LimitError(f"its archives inflate past the limit of {self._allowed} bytes")
+
+
+_SUFFIX = re.compile(r"\.(gz|xz|bz2|zst|zstd)$", re.IGNORECASE)
+_INFLATED_CHUNK = limits.MIB
+
+
+class Inflated(Member):
+    """It keeps the name of its file. Its size is known only once it has been inflated."""
+
+    def __init__(self, packed: Member, codec: Codec, budget: Budget) -> None:
+        self.name = packed.name
+        self.size = 0
+        self._packed, self._codec, self._budget = packed, codec, budget
+        self._charged = 0
+
+    @property
+    def typed_name(self) -> str:
+        return _SUFFIX.sub("", self._packed.typed_name)
+
+    def head(self) -> bytes:
+        head = b""
+        with closing(self._codec(self._packed.chunks(), HEAD_BYTES)) as chunks:
+            while len(head) < HEAD_BYTES and (chunk := next(chunks, None)):
+                head += chunk
+        return head[:HEAD_BYTES]
+
+    def chunks(self) -> Chunks:
+        position = 0
+        for chunk in self._codec(self._packed.chunks(), _INFLATED_CHUNK):
+            position += len(chunk)
+            self._budget.spend(max(position - self._charged, 0))
+            self._charged = max(position, self._charged)
+            yield chunk
+
+    @contextmanager
+    def window(self, options: ScanOptions) -> Iterator[Window]:
+        blob = self._blob
+        yield StreamWindow(lambda: blob.chunks(0, blob.size), blob.size)
+
+    @contextmanager
+    def blob(self) -> Iterator[Blob]:
+        yield self._blob
+
+    @cached_property
+    def _blob(self) -> Blob:
+        return StreamBlob(self.chunks)
