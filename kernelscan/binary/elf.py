@@ -43,7 +43,7 @@ def _layouts(little_endian: bool, bits: int) -> Any:
 
 
 class _SectionNames:
-    """Keeps the section names where patchelf left them, between the segments and far from all."""
+    """A detector that keeps the section names, which patchelf can leave between the segments."""
 
     def __init__(self, window: Window, loaded: tuple[Mapping, ...]) -> None:
         self._window = window
@@ -60,6 +60,8 @@ class _SectionNames:
 
 
 class Elf:
+    """The headers of an ELF file."""
+
     def __init__(self, window: Window) -> None:
         self._window = window
         self._names = LibraryNames()
@@ -69,7 +71,12 @@ class Elf:
         if ident[4] not in _ELFCLASS_BITS or ident[5] not in (1, 2):
             raise ReadError("damaged ELF header: unknown class or byte order")
         self._layouts = _layouts(ident[5] == 1, _ELFCLASS_BITS[ident[4]])
-        self._header = header = self._table(self._layouts.Elf_Ehdr, 0, 1, "the ELF header")[0]
+        self._header = self._table(self._layouts.Elf_Ehdr, 0, 1, "the ELF header")[0]
+        self._check_header()
+        self._keep_tables()
+
+    def _check_header(self) -> None:
+        header = self._header
         for count, size, layout in (
             (header.e_phnum, header.e_phentsize, self._layouts.Elf_Phdr),
             (header.e_shnum, header.e_shentsize, self._layouts.Elf_Shdr),
@@ -77,7 +84,12 @@ class Elf:
             if count and size != layout.sizeof():
                 raise ReadError(f"damaged ELF header: a table entry of {size} bytes")
         section_bytes = header.e_shnum * header.e_shentsize
-        window.check(header.e_shoff, section_bytes, "the ELF section table")
+        self._window.check(header.e_shoff, section_bytes, "the ELF section table")
+
+    def _keep_tables(self) -> None:
+        """Announce the ranges that are read after the pass."""
+        header, window = self._header, self._window
+        section_bytes = header.e_shnum * header.e_shentsize
         for begin, length in (
             (header.e_phoff, header.e_phnum * header.e_phentsize),
             (header.e_shoff - _NAMES_MARGIN, section_bytes + 2 * _NAMES_MARGIN),
@@ -93,12 +105,12 @@ class Elf:
     def host(self) -> Host:
         segments = self._segments
         sections = self._sections()
+        has_interpreter = any(segment.p_type == "PT_INTERP" for segment in segments)
         return Host(
             regions=self._regions(sections),
             mappings=_mappings(segments),
             has_sections=bool(sections),
-            is_program=self._header.e_type == "ET_EXEC"
-            or any(segment.p_type == "PT_INTERP" for segment in segments),
+            is_program=self._header.e_type == "ET_EXEC" or has_interpreter,
             is_link_input=self._header.e_type == "ET_REL",
         )
 
@@ -155,6 +167,7 @@ class Elf:
         return sections
 
     def _regions(self, sections: list[Any]) -> tuple[Region, ...]:
+        """The sections whose names stand for device code."""
         if not sections:
             return ()
         index = self._header.e_shstrndx
@@ -168,9 +181,8 @@ class Elf:
         for section in sections:
             if names and section.sh_name >= len(names):
                 raise ReadError("damaged ELF section table: a name points nowhere")
-            kind = _SECTION_KINDS.get(
-                c_string(names[section.sh_name : section.sh_name + _NAME_BYTES])
-            )
+            name = c_string(names[section.sh_name : section.sh_name + _NAME_BYTES])
+            kind = _SECTION_KINDS.get(name)
             if kind and section.sh_type != "SHT_NOBITS":
                 regions.append(Region(kind, section.sh_offset, section.sh_size))
             elif kind in (SectionKind.BUNDLES, SectionKind.KPACK_MARK):

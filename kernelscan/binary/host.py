@@ -1,4 +1,4 @@
-"""What the rest of the reader needs to know of a host binary, whatever its format."""
+"""The layout of a host binary, in terms that ELF and PE share."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from kernelscan.binary.window import Buffer
 
 
 class SectionKind(Enum):
+    """What a section of device code holds."""
+
     FATBINS = "fatbin"
     RELOCATABLE = "relocatable fatbin"
     BUNDLES = "bundle"
@@ -23,7 +25,7 @@ class Region(NamedTuple):
     kind: SectionKind
     offset: int
     size: int
-    # Where a packer has been at work, it takes more room in memory than in the file.
+    # The size in memory, which exceeds `size` if a packer has compressed the section.
     loaded_size: int = 0
 
 
@@ -40,7 +42,7 @@ class Mapping(NamedTuple):
 
 
 class Links(NamedTuple):
-    """What the loader reads: a library's own name, and those of the libraries that it needs."""
+    """A library's own name, and the names of the libraries that it needs."""
 
     soname: str | None = None
     needed: tuple[str, ...] = ()
@@ -48,6 +50,8 @@ class Links(NamedTuple):
 
 @dataclass(frozen=True)
 class Host:
+    """A binary's sections of device code, its loaded ranges and its kind."""
+
     regions: tuple[Region, ...] = ()
     mappings: tuple[Mapping, ...] = ()
     has_sections: bool = False
@@ -57,6 +61,7 @@ class Host:
     pads_sections: bool = False
 
     def offset_of(self, address: int) -> int | None:
+        """The place in the file of what is loaded at this address."""
         for mapping in self.mappings:
             if mapping.address <= address < mapping.address + mapping.size:
                 return address - mapping.address + mapping.offset
@@ -64,14 +69,14 @@ class Host:
 
 
 class Detector(Protocol):
-    """Is shown all of a binary's bytes outside its device code, in order and with some overlap."""
+    """A search through a binary's bytes outside its device code, in order and with overlap."""
 
     def search(self, data: Buffer, begin: int, end: int, base: int) -> None:
         """Look at `data[begin:end]`. `data` starts at offset `base` of the file."""
 
 
 class Headers(Protocol):
-    """A format's headers. Create them before the window moves, and ask after the pass."""
+    """The reader of one format's headers. Create it before the pass, and ask it afterwards."""
 
     detectors: tuple[Detector, ...]
 
@@ -81,4 +86,5 @@ class Headers(Protocol):
 
 
 def c_string(data: bytes) -> str:
+    """The text before the first NUL."""
     return data.partition(b"\0")[0].decode(errors="replace")

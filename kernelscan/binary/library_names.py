@@ -1,4 +1,4 @@
-"""Remember the names of shared libraries as they pass.
+"""The names of shared libraries among a binary's strings.
 
 An ELF file lists its links at its end, as offsets into strings that a stream has long dropped.
 """
@@ -15,6 +15,8 @@ _MOST_NAMES = 20_000
 
 
 class LibraryNames:
+    """A detector that remembers each such name and its place."""
+
     def __init__(self) -> None:
         self._ends: list[int] = []
         self._texts: list[bytes] = []

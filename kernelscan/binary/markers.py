@@ -35,14 +35,20 @@ _HITS_PER_NEEDLE = 5000
 
 
 class Markers:
+    """A detector of these strings, with what they say about the binary."""
+
     def __init__(self) -> None:
-        self.calls_nvrtc = self.takes_ptx = self.takes_cubins = False
-        self._names_loader = self.loads_hip_modules = False
+        self.calls_nvrtc = False
+        # What it asks NVRTC for.
+        self.takes_ptx = False
+        self.takes_cubins = False
+        self.loads_hip_modules = False
         self.device_link_addresses: set[int] = set()
+        self._calls_module_load = False
         self._is_nvrtc = False
         self._seen: Counter[bytes] = Counter()
         self._releases: Counter[Version] = Counter()
-        self._builtins: Version | None = None
+        self._builtins_version: Version | None = None
 
     def search(self, data: Buffer, begin: int, end: int, base: int) -> None:
         if end - begin < 16:
@@ -51,42 +57,61 @@ class Markers:
             self.device_link_addresses.add(int.from_bytes(data[index + 8 : index + 16], "little"))
         for index in self._hits(data, _NVRTC, begin, end):
             if match := _NVRTC_CONTEXT.match(data, index, end):
-                self.calls_nvrtc |= bool(match["call"])
-                self.takes_ptx |= bool(match["ptx"])
-                self.takes_cubins |= bool(match["cubin"])
-                self._is_nvrtc |= bool(match["own"])
-                if digits := (match["so"] or match["dll"] or b"").replace(b".", b""):
-                    self._builtins = divmod(int(digits), 10)
+                self._note_nvrtc(match)
         for index in self._hits(data, _RELEASE, begin, end):
             if match := _RELEASE_NUMBER.match(data, index, end):
                 self._releases[int(match[1]), int(match[2])] += 1
         for index in self._hits(data, _LOAD, begin, end):
             before = data[max(index - 9, begin) : index]
-            self._names_loader |= before.endswith(_LOADS_MODULE)
-            self.loads_hip_modules |= before.endswith(_LOADS_HIP_MODULE)
+            if before.endswith(_LOADS_MODULE):
+                self._calls_module_load = True
+            elif before.endswith(_LOADS_HIP_MODULE):
+                self.loads_hip_modules = True
         for needle in (_ASSEMBLER, _LINKER, _RUNTIME):
-            if not self._seen[needle]:
-                next(self._hits(data, needle, begin, end), None)
+            if not self._seen[needle] and find(data, needle, begin, end) >= 0:
+                self._seen[needle] = 1
 
     @property
     def loads_modules(self) -> bool:
-        return self._names_loader and not self._seen[_RUNTIME]
+        """Whether it hands modules to the CUDA driver itself, without the runtime."""
+        return self._calls_module_load and not self._seen[_RUNTIME]
 
     def compiler(self, file_name: str, is_program: bool) -> Literal["ptxas", "nvrtc"] | None:
-        assembles = self._seen[_ASSEMBLER]
+        """The compiler that the binary is, if it is one."""
+        assembles = self._seen[_ASSEMBLER] > 0
         versioned = self.compiler_version is not None
         if (assembles and self._is_nvrtc) or (versioned and _NVRTC_NAME.fullmatch(file_name)):
             return "nvrtc"
         if assembles and is_program and versioned and not self._seen[_LINKER]:
             return "ptxas"
-        return "ptxas" if (assembles or versioned) and _PTXAS_NAME.fullmatch(file_name) else None
+        if (assembles or versioned) and _PTXAS_NAME.fullmatch(file_name):
+            return "ptxas"
+        return None
 
     @property
     def compiler_version(self) -> Version | None:
         # NVRTC 11 formats its release at run time, but names its companion library in full.
-        return self._builtins or max(self._releases, key=self._releases.__getitem__, default=None)
+        if self._builtins_version:
+            return self._builtins_version
+        if self._releases:
+            return self._releases.most_common(1)[0][0]
+        return None
+
+    def _note_nvrtc(self, match: re.Match[bytes]) -> None:
+        if match["call"]:
+            self.calls_nvrtc = True
+        elif match["ptx"]:
+            self.takes_ptx = True
+        elif match["cubin"]:
+            self.takes_cubins = True
+        elif match["own"]:
+            self._is_nvrtc = True
+        else:
+            digits = (match["so"] or match["dll"]).replace(b".", b"")
+            self._builtins_version = divmod(int(digits), 10)
 
     def _hits(self, data: Buffer, needle: bytes, begin: int, end: int) -> Iterator[int]:
+        """The places of a string, up to a limit for the whole file."""
         while begin < end and self._seen[needle] < _HITS_PER_NEEDLE:
             index = find(data, needle, begin, end)
             if index < 0:

@@ -44,6 +44,8 @@ class _View:
 
 
 class Pe:
+    """The headers of a PE file."""
+
     detectors: tuple[Detector, ...] = ()
 
     def __init__(self, window: Window) -> None:

@@ -1,4 +1,4 @@
-"""Read one file of any supported format."""
+"""The reader of one file, in any supported format."""
 
 from __future__ import annotations
 
@@ -42,6 +42,8 @@ _PACKER_WITHIN = 1024
 
 @dataclass(frozen=True)
 class FileFacts:
+    """Everything that was read from one file."""
+
     path: str
     library: Library | None = None
     compiler: Compiler | None = None
@@ -59,21 +61,26 @@ class FileFacts:
         return bool(self.library or self.compiler or self.amd.library or self.amd.data)
 
     def moved(self, old: str, new: str) -> FileFacts:
-        """With another start to its path."""
+        """The same facts, with `new` in place of `old` at the start of the path."""
         path = new + self.path.removeprefix(old)
-        amd = self.amd.library
-        return replace(
-            self,
-            path=path,
-            amd=self.amd._replace(library=replace(amd, path=path)) if amd else self.amd,
-            library=self.library and replace(self.library, path=path),
-            compiler=self.compiler and replace(self.compiler, path=path),
-            binary=self.binary and self.binary._replace(path=path),
-            unread=self.unread and self.unread._replace(path=path),
-        )
+        moved = replace(self, path=path)
+        if self.library:
+            moved = replace(moved, library=replace(self.library, path=path))
+        if self.compiler:
+            moved = replace(moved, compiler=replace(self.compiler, path=path))
+        if self.binary:
+            moved = replace(moved, binary=self.binary._replace(path=path))
+        if self.unread:
+            moved = replace(moved, unread=self.unread._replace(path=path))
+        if self.amd.library:
+            amd_library = replace(self.amd.library, path=path)
+            moved = replace(moved, amd=self.amd._replace(library=amd_library))
+        return moved
 
 
 class HostScan(NamedTuple):
+    """What the pass over a host binary found."""
+
     finder: ModuleFinder
     markers: Markers
     host: Host
@@ -85,36 +92,47 @@ class HostScan(NamedTuple):
 def read_file(
     window: Window, file_format: Format, path: str, naming: Naming = SAMPLE_ONLY
 ) -> FileFacts:
+    """The facts about a host binary or a file of device code."""
     if file_format is Format.AMD_CODE:
         return FileFacts(path, amd=rocm.of_loose_file(window, path, naming))
-    if read_loose := _LOOSE_READERS.get(file_format):
-        modules = read_loose(window, naming)
-        files = build_library(path, "loose", modules, Placement(), naming) if modules else None
-        return FileFacts(path, files)
+    if file_format not in _LOOSE_READERS:
+        return _read_host(window, file_format, path, naming)
+    modules = _LOOSE_READERS[file_format](window, naming)
+    if not modules:
+        return FileFacts(path)
+    return FileFacts(path, build_library(path, "loose", modules, Placement(), naming))
+
+
+def _read_host(window: Window, file_format: Format, path: str, naming: Naming) -> FileFacts:
     is_packed = _PACKER in window.read(0, min(window.size, _PACKER_WITHIN))
-    finder, markers, host, placement, links, amd_finder = scan_host(window, file_format, naming)
+    scan = scan_host(window, file_format, naming)
+    amd = rocm.of_host(window, scan.amd_finder, scan.host, scan.links, path, naming)
+    if scan.host.is_link_input:
+        return FileFacts(path, _library(scan, path, "link-input", naming), amd=amd)
 
-    def library(kind: LibraryKind, embedded: Sequence[Module] = ()) -> Library | None:
-        if not finder.modules and not embedded:
-            return None
-        return build_library(path, kind, finder.modules, placement, naming, embedded)
+    markers = scan.markers
+    tool = markers.compiler(posixpath.basename(path), scan.host.is_program)
+    if tool:
+        compiler = Compiler(path, tool, markers.compiler_version, window.size)
+        # A compiler's own modules are parts for what it builds.
+        embedded = []
+    else:
+        compiler = None
+        embedded = [m for m in scan.finder.embedded.modules if m.contents.has_kernels]
 
-    amd = rocm.of_host(window, amd_finder, host, links, path, naming)
-    if host.is_link_input:
-        return FileFacts(path, library("link-input"), amd=amd)
-    tool = markers.compiler(posixpath.basename(path), host.is_program)
-    # A compiler's own modules are parts for what it builds.
-    embedded = [] if tool else [m for m in finder.embedded.modules if m.contents.has_kernels]
-    unread = Unread(path, "packed with UPX, which hides any GPU code") if is_packed else None
-    if finder.embedded.oversized:
+    unread = None
+    if scan.finder.embedded.oversized:
         unread = Unread(path, "holds an embedded module above the limit of its size")
-    is_for_others = is_vendored_path(path) or rocm.is_runtime(path, links)
+    elif is_packed:
+        unread = Unread(path, "packed with UPX, which hides any GPU code")
+
+    is_for_others = is_vendored_path(path) or rocm.is_runtime(path, scan.links)
     calls_nvrtc = markers.calls_nvrtc and not tool
     return FileFacts(
         path,
-        library("binary", embedded),
-        compiler=Compiler(path, tool, markers.compiler_version, window.size) if tool else None,
-        binary=Binary(path, links.soname, links.needed),
+        _library(scan, path, "binary", naming, embedded),
+        compiler=compiler,
+        binary=Binary(path, scan.links.soname, scan.links.needed),
         calls_nvrtc=calls_nvrtc,
         takes_ptx=calls_nvrtc and markers.takes_ptx,
         takes_cubins=calls_nvrtc and markers.takes_cubins,
@@ -124,11 +142,21 @@ def read_file(
     )
 
 
+def _library(
+    scan: HostScan, path: str, kind: LibraryKind, naming: Naming, embedded: Sequence[Module] = ()
+) -> Library | None:
+    """The binary's CUDA code, if it has any."""
+    if not scan.finder.modules and not embedded:
+        return None
+    return build_library(path, kind, scan.finder.modules, scan.placement, naming, embedded)
+
+
 def holds_fatbins(window: Window) -> bool:
     return bool(read_first_modules(window, "", 1).groups)
 
 
 def read_first_modules(window: Window, path: str, most: int) -> Library:
+    """The first `most` fatbins of a file, for which only its start is read."""
     finder = ModuleFinder(window)
     sweep = Sweep(window, [finder.signature()], finder.embedded)
     sweep.run(0, window.size, lambda: len(finder.modules) == most)
@@ -136,7 +164,7 @@ def read_first_modules(window: Window, path: str, most: int) -> Library:
 
 
 def scan_host(window: Window, file_format: Format, naming: Naming) -> HostScan:
-    """The one pass over a binary."""
+    """Make the one pass over a host binary."""
     headers = _open_headers(window, file_format)
     markers = Markers()
     finder, amd_finder = ModuleFinder(window, naming), AmdFinder(window, naming)
@@ -154,7 +182,7 @@ def scan_host(window: Window, file_format: Format, naming: Naming) -> HostScan:
 
 @dataclass
 class _Unparsed:
-    """A format that is searched for fatbins, and whose headers are not read."""
+    """The stand-in for the headers of a format that is only searched for fatbins."""
 
     is_link_input: bool
     detectors: tuple[Detector, ...] = ()
