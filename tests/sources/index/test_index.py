@@ -59,7 +59,7 @@ def test_failures_are_named(index, report, monkeypatch):
         "demo": "no wheel for",
         "old": "only as source",
         "demo==": "not a valid requirement",
-        url + ".whl": "404",
+        url + ".whl": "HTTP 404",
         page: "HTML",
     }
     for argument, cause in cases.items():
@@ -97,7 +97,7 @@ def test_credentials_reach_neither_the_output_nor_another_host(index, servers, c
         for name in FORMATS:
             result = cli(*arguments, "--gpu=5090", "--format", name)
             assert (result.exit_code, "s3cr" in result.output) == (exit_code, False)
-    assert "401" in cli("demo").stderr
+    assert "HTTP 401" in cli("demo").stderr
     assert "s3cr" not in cli("other", "--with-deps", "-i", f"{wrong}/simple").output
     assert {request.authorization for request in storage.requests} == {None}
     assert not any(b"s3cr" in path.read_bytes() for path in Path("cache").rglob("*.json"))

@@ -112,7 +112,7 @@ def test_only_final(indexes, we_choose):
 
 def test_a_skipped_index_is_said(indexes, cli):
     result = cli("lib", "--extra-index-url", indexes["forbidding"])
-    assert (result.exit_code, "403" in result.output) == (0, True)
+    assert (result.exit_code, "HTTP 403" in result.output) == (0, True)
 
 
 @pytest.mark.parametrize("status", [429, 500, 501, 520])
@@ -127,7 +127,9 @@ def test_a_servers_failure_is_retried_when_it_says(index, we_choose, monkeypatch
 def test_a_login_page_is_no_missing_project(index, cli):
     index.missing = 200, b'<form><input type="password"></form>', HTML
     result = cli("lib")
-    assert (result.exit_code, "login" in result.stderr, "404" in result.stderr) == (2, True, False)
+    assert result.exit_code == 2
+    assert "login page" in result.stderr
+    assert "not found" not in result.stderr
 
 
 def test_ssl_cert_file_reaches_us_and_uv(servers, we_choose, monkeypatch):
