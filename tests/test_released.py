@@ -1,22 +1,30 @@
-"""What version 0.1.0 wrote still opens, and what it printed is still printed."""
+"""What a release wrote still opens, what it printed is still printed, and its flags still work."""
 
 import json
+import re
 
 import pytest
 
+from kernelscan.cli.main import main
 from tests import released
 
 # Wording may improve, and so may the version.
 PROSE = ("message", "advice", "summary", "kernelscan_version")
+REPORTS = [(release, name) for release, names in released.COMMANDS.items() for name in names]
+FACTS = {"0.1.0": "name version tag libraries compilers nvrtc_users amd_libraries"}
+FACTS["0.2.0"] = (
+    f"{FACTS['0.1.0']} binaries requires ptx_callers module_loaders unread rocm_libraries "
+    "rocm_loaders rocm_data rocm_damage"
+)
 
 
 def within(old, new, path=""):
     """Every place where `new` lacks or contradicts something in `old`."""
     if isinstance(old, dict):
         for key, value in old.items():
-            if key not in new:
+            if key not in (new or ()):
                 yield f"{path}/{key} is missing"
-            elif key not in PROSE:
+            elif key not in (*PROSE, "reader_version"):
                 yield from within(value, new[key], f"{path}/{key}")
     elif isinstance(old, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
@@ -25,35 +33,86 @@ def within(old, new, path=""):
         yield f"{path}: {old!r} became {new!r}"
 
 
-def is_corrected(name, difference):
-    """An Orin is judged on JetPack 6, and a compiler no longer makes a package `partial`."""
+def is_corrected(release, name, difference):
+    """Since 0.1.0, an Orin is judged on JetPack 6, and a compiler makes no package `partial`."""
     in_matrix = "/matrix/15/" in difference or (name == "mixed" and "/matrix/" in difference)
-    return in_matrix and "became" in difference
+    return release == "0.1.0" and in_matrix and "became" in difference
 
 
-def saved(name):
-    return json.loads((released.DATA / f"{name}.json").read_text())
+def path_of(release, name):
+    return released.DATA / release / f"{name}.json"
 
 
-@pytest.mark.parametrize("name", released.COMMANDS)
-def test_reports_keep_every_field_and_value(report, name):
-    released.lay_out()
-    old = saved(name)
-    new = report(*released.COMMANDS[name].split(), exit_code=0 if old["passed"] else 1)
-    differences = within(old, json.loads(json.dumps(new).replace("\\\\", "/")))
-    assert [text for text in differences if not is_corrected(name, text)] == []
+def comparable(text):
+    """A report without the digests of layers, which change with the tests' own builders."""
+    return json.loads(re.sub(r"sha256:[0-9a-f]+", "sha256:", text).replace("\\\\", "/"))
 
 
-@pytest.mark.parametrize("name", released.COMMANDS)
-def test_reports_open_whole(report, name):
-    path = released.DATA / f"{name}.json"
-    facts = "name", "version", "tag", "libraries", "compilers", "nvrtc_users", "amd_libraries"
-    old = [{key: package[key] for key in facts} for package in saved(name)["packages"]]
+def saved(release, name):
+    return comparable(path_of(release, name).read_text())
+
+
+@pytest.mark.parametrize(("release", "name"), REPORTS)
+def test_reports_keep_every_field_and_value(report, release, name):
+    released.lay_out(release)
+    old = saved(release, name)
+    new = report(*released.COMMANDS[release][name].split(), exit_code=0 if old["passed"] else 1)
+    differences = within(old, comparable(json.dumps(new)))
+    assert [text for text in differences if not is_corrected(release, name, text)] == []
+
+
+@pytest.mark.parametrize(("release", "name"), REPORTS)
+def test_reports_open_whole(report, release, name):
+    old = []
+    for package in saved(release, name)["packages"]:
+        for library in package["libraries"]:
+            # A workload belongs to one run, and is no fact about the package.
+            library.pop("workload_modules", None)
+        old.append({key: package[key] for key in FACTS[release].split()})
+    path = path_of(release, name)
     assert list(within(old, report("diff", path, path)["packages"])) == []
 
 
-@pytest.mark.parametrize(("name", "wheel"), [("wheels", "missing_target"), ("mixed", "mixed")])
-def test_an_unchanged_wheel_passes_against_its_stored_baseline(report, name, wheel):
-    released.lay_out()
-    document = report(f"{wheel}.whl", "--baseline", released.DATA / f"{name}.json")
+@pytest.mark.parametrize(
+    ("release", "name", "wheel"),
+    [
+        ("0.1.0", "wheels", "missing_target"),
+        ("0.1.0", "mixed", "mixed"),
+        ("0.2.0", "rocm", "amd"),
+        ("0.2.0", "hidden", "hidden"),
+        ("0.2.0", "workload", "traced"),
+    ],
+)
+def test_an_unchanged_wheel_passes_against_its_stored_baseline(report, release, name, wheel):
+    released.lay_out(release)
+    document = report(f"{wheel}.whl", "--baseline", path_of(release, name))
     assert document["packages"][0]["diff"]["gpus"] == []
+
+
+def released_flags():
+    """Each command with each of its flags. In the file, = marks a flag that takes a value."""
+    values = {
+        "--fail-on": ["recompile", "jit", "partial", "fails", "never"],
+        "--format": ["text", "json", "github", "markdown", "sarif", "junit", "html"],
+    }
+    for line in (released.DATA / "0.2.0" / "flags.txt").read_text().splitlines():
+        command, *flags = line.split()
+        for flag in flags:
+            if not flag.endswith("="):
+                yield command, [flag]
+                continue
+            for value in values.get(flag[:-1], ["1"]):
+                yield command, [flag[:-1], value]
+
+
+def test_every_flag_is_still_accepted():
+    operands = {"scan": ["x.whl"], "env": [".venv"], "diff": ["a.whl", "b.whl"], "find": ["lib"]}
+    for command, words in released_flags():
+        # This parses a command line without running it, and raises if it is not accepted.
+        context = main.commands[command].make_context(command, [*operands[command], *words])
+        assert context.args == []
+
+
+@pytest.mark.parametrize("words", ["--version", "--help", "-h", "gpus", "gpus H100"])
+def test_the_commands_that_take_no_input(cli, words):
+    assert cli(*words.split()).exit_code == 0

@@ -241,7 +241,7 @@ def test_a_saved_report_is_as_good_as_the_wheel(cli, report, encoding):
 
 
 def test_a_report_of_schema_version_1_stays_readable(report):
-    saved = b.ROOT / "tests" / "data" / "released" / "ptx_jit.json"
+    saved = b.ROOT / "tests" / "data" / "released" / "0.1.0" / "ptx_jit.json"
     diff = report("diff", saved, b.sample("no_kernel_image"), exit_code=1)["packages"][0]["diff"]
     assert diff["libraries"][0]["lost"] == ["compute_90"]
 
