@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, Literal
 
 from kernelscan.errors import ReadError, reading
@@ -21,7 +23,27 @@ def decode(data: bytes, errors: Literal["strict", "replace"] = "strict") -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ReadError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+    if errors == "strict" and "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ReadError(f"line {line} holds a NUL, so it is not text; save the file as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_stream(chunks: Iterable[bytes]) -> Iterator[str]:
+    """The text of a large file, piece by piece. Bad bytes are replaced, and newlines are kept."""
+    import webencodings
+
+    yield from webencodings.iter_decode(chunks, "utf-8", "replace")[0]
+
+
+def as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """A large file as UTF-8 without a byte order mark, for a parser that takes bytes."""
+    first = next(chunks, b"")
+    whole = chain([first], chunks)
+    # No mark starts with an ASCII byte, and decoding a large trace would add a quarter to its time.
+    if first[:1].isascii():
+        return whole
+    return (piece.encode() for piece in decode_stream(whole))
 
 
 def read_text(path: str) -> str:
@@ -30,6 +52,7 @@ def read_text(path: str) -> str:
 
 
 def parse_toml(text: str, path: str) -> dict[str, Any]:
+    """The tables of a TOML text. `path` names its file in an error."""
     if sys.version_info >= (3, 11):
         import tomllib
     else:

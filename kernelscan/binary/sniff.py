@@ -7,6 +7,7 @@ from enum import Enum
 
 from kernelscan.binary.cuda import ptx
 from kernelscan.binary.rocm import bundle, code_object
+from kernelscan.text_files import decode
 
 HEAD_BYTES = 4096
 
@@ -134,12 +135,11 @@ def link_input_kind(head: bytes) -> str | None:
 
 def describe_unrecognised(head: bytes) -> str:
     """The most likely story behind a file that is none of our formats."""
-    text = head.removeprefix(_BOM).lstrip().lower()
     if not head:
         return "the file is empty"
     if head.startswith(_LFS_POINTER):
         return "a Git LFS pointer, not the file itself; run 'git lfs pull'"
-    if text.startswith(b"<"):
+    if decode(head, "replace").lstrip().startswith("<"):
         return "an HTML or XML page, probably the error page of a failed download"
     if head.startswith(b"MZ"):
         return "cut short or damaged: the PE header's offset points nowhere"

@@ -4,28 +4,37 @@ from __future__ import annotations
 
 import os
 
+from kernelscan import limits
 from kernelscan.errors import ReadError, reading
-from kernelscan.model import stored
 from kernelscan.model.inventory import Inventory
-from kernelscan.text_files import read_text
+from kernelscan.text_files import decode, read_text
 from kernelscan.version import SCHEMA_VERSION
 
 
 def is_report(path: str) -> bool:
+    """Whether a file starts as a JSON object does."""
     if not os.path.isfile(path):
         return False
     with reading(path), open(path, "rb") as file:
-        return file.read(64).lstrip(b"\xef\xbb\xbf\xfe\xff\0 \t\r\n").startswith(b"{")
+        return decode(file.read(limits.KIB), "replace").lstrip().startswith("{")
 
 
 def read_report(path: str) -> list[Inventory]:
+    """The packages of a saved report."""
     import json
 
-    with reading(path), stored.malformed_as_error():
-        report = json.loads(read_text(path))
-        if report["schema_version"] != SCHEMA_VERSION:
-            version = report["schema_version"]
+    from kernelscan.model import stored_schema as schema
+
+    with reading(path):
+        try:
+            # msgspec's parser refuses the escapes of a file name that is not UTF-8.
+            document = json.loads(read_text(path))
+        except (ValueError, RecursionError) as error:
+            raise schema.not_a_report(error) from None
+        version = schema.convert(document, schema.ReportHeader).schema_version
+        if version != SCHEMA_VERSION:
             raise ReadError(f"its schema_version is {version!r}; update kernelscan to read it")
-        if report.get("errors") or not report["packages"]:
+        report = schema.convert(document, schema.Report)
+        if report.errors or not report.packages:
             raise ReadError("the report is incomplete: its scan could not read every input")
-        return [stored.load(package) for package in report["packages"]]
+        return [package.to_model() for package in report.packages]

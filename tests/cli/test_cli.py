@@ -135,6 +135,7 @@ def test_a_local_scan_imports_no_network_library():
         "mousebender",
         "http",
         "pefile",
+        "msgspec",
     }
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from kernelscan.devices.amd import gpus, tables
 from kernelscan.devices.amd.device import AmdDevice
 from kernelscan.devices.amd.gpus import AmdGpu
+from kernelscan.text_files import decode
 
 TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 
@@ -59,7 +60,7 @@ def _cards() -> Iterator[_Card]:
     for node in nodes:
         # A container may not read the nodes of GPUs that it was not given.
         with suppress(OSError):
-            text = (TOPOLOGY / str(node) / "properties").read_text(errors="replace")
+            text = decode((TOPOLOGY / str(node) / "properties").read_bytes(), "replace")
             pairs = (line.partition(" ") for line in text.splitlines())
             facts = {name: int(value) for name, _, value in pairs if value.strip().isdecimal()}
             if facts.get("simd_count") and (gpu := _gpu(facts)):

@@ -38,7 +38,7 @@ def _entries(text: str) -> tuple[Iterable[Node | str], bool]:
     """And whether a scheduler listed them."""
     if text.lstrip().startswith("{"):
         return read_kubernetes(text), True
-    if "\0" in text or text.startswith("apiVersion:"):
+    if text.startswith("apiVersion:"):
         raise ReadError("not a listing that can be read; save it as CSV, or give kubectl -o json")
     stripped = (line.replace("\xa0", " ").partition(" #")[0].strip() for line in text.splitlines())
     lines = [

@@ -19,6 +19,7 @@ from kernelscan.sources.index.http import Http, NotFoundError
 from kernelscan.sources.index.pages import ACCEPT, ListedFile, listed_file, parse_page
 from kernelscan.sources.index.pip_settings import PipSettings
 from kernelscan.sources.index.platforms import Platform, Preference
+from kernelscan.text_files import decode
 from kernelscan.wording import listed, without_secrets
 
 _log = logging.getLogger(__name__)
@@ -176,14 +177,14 @@ class Index:
             response = self._http.page(url, ACCEPT)
         except NotFoundError:
             return []
-        text = response.content.decode(errors="replace")
+        text = decode(response.content, "replace")
         return parse_page(text, response.headers.get("Content-Type", ""), response.url, project)
 
 
 def _local_page(path: Path, project: str) -> list[ListedFile]:
     page = path / "index.html" if path.is_dir() else path
     if page.is_file():
-        text = page.read_text("utf-8", "replace")
+        text = decode(page.read_bytes(), "replace")
         return parse_page(text, "text/html", page.as_uri(), project)
     names = sorted(os.listdir(path)) if path.is_dir() else []
     return list(filter(None, (listed_file(Artifact((path / name).as_uri())) for name in names)))

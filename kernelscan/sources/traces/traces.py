@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -15,6 +14,7 @@ from kernelscan.sources.files.codecs import of_head
 from kernelscan.sources.files.work import read_ahead
 from kernelscan.sources.traces.listings import read_listing
 from kernelscan.sources.traces.workload import HOW_TO_RECORD, Workload
+from kernelscan.text_files import as_utf8, decode_stream
 
 _SQLITE = b"SQLite format 3\0"
 _JSON = re.compile(rb"\s*(\{|\[\s*[{\]])")
@@ -22,6 +22,7 @@ _NAME_BYTES = 64 * limits.MIB
 
 
 def read_workload(paths: Sequence[str]) -> Workload:
+    """The workload that these traces record together."""
     names: set[str] = set()
     archs: set[int] = set()
     size = 0
@@ -41,6 +42,7 @@ def read_workload(paths: Sequence[str]) -> Workload:
 
 
 def _kernels(path: str, archs: set[int]) -> Iterator[str]:
+    """The kernel names in one file. The capabilities of its GPUs are added to `archs`."""
     with open(path, "rb") as file:
         head = file.read(sniff.HEAD_BYTES)
         if head.startswith(_SQLITE):
@@ -51,17 +53,15 @@ def _kernels(path: str, archs: set[int]) -> Iterator[str]:
         chunks: Iterator[bytes] = chain([head], iter(partial(file.read, limits.MIB), b""))
         if codec := of_head(head):
             chunks = codec(chunks, limits.MIB)
-        head = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+        chunks = as_utf8(chunks)
+        head = next(chunks, b"")
         chunks = chain([head], chunks)
         if _JSON.match(head):
             from kernelscan.sources.traces.chrome import read_chrome
 
             yield from read_chrome(read_ahead(chunk for chunk in chunks), archs)
         else:
-            # PowerShell redirects output as UTF-16.
-            is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            text = codecs.iterdecode(chunks, "utf-16" if is_wide else "utf-8", "replace")
-            yield from read_listing(_lines(text))
+            yield from read_listing(_lines(decode_stream(chunks)))
 
 
 def _lines(pieces: Iterator[str]) -> Iterator[str]:

@@ -1,0 +1,226 @@
+"""The structs that msgspec checks a stored inventory against, and their way into the model.
+
+A field with a default was added after the first release, or is left out where it is not set.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from kernelscan.errors import ReadError
+from kernelscan.model import inventory as model
+from kernelscan.model.targets import AmdTarget, Target
+
+Shape = TypeVar("Shape")
+Texts = tuple[str, ...]
+DottedVersion = Annotated[str, Meta(pattern=r"^[0-9]{1,10}\.[0-9]{1,10}$")]
+
+
+def convert(data: Any, shape: type[Shape]) -> Shape:
+    """Parsed JSON as a struct. The error says which field is wrong."""
+    try:
+        return msgspec.convert(data, shape)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise not_a_report(error) from None
+
+
+def not_a_report(cause: object) -> ReadError:
+    return ReadError(f"not a kernelscan report: {cause}")
+
+
+def _version(text: str | None) -> model.Version | None:
+    return model.parse_version(text) if text else None
+
+
+def _target(text: str, target_type: type[Target]) -> Target:
+    try:
+        return target_type.parse(text)
+    except ValueError as error:
+        raise not_a_report(error) from None
+
+
+class Image(Struct):
+    """An image of a group, with its sizes."""
+
+    target: str
+    bytes: int
+    stored_bytes: int
+    largest_bytes: int
+    ptx_isa: DottedVersion | None = None
+    filed_as: str | None = None
+    code_object: int = 0
+    packing: int = 0
+    zstd: bool = False
+    concatenated: bool = False
+    fast_path: bool = False
+    empty: bool = False
+
+    def to_model(self, target_type: type[Target]) -> model.Image:
+        return model.Image(
+            target=_target(self.target, target_type),
+            ptx_isa=_version(self.ptx_isa),
+            zstd=self.zstd,
+            concatenated=self.concatenated,
+            fast_path=self.fast_path,
+            empty=self.empty,
+            filed_as=_target(self.filed_as, Target) if self.filed_as else None,
+            code_object=self.code_object,
+            packing=self.packing,
+        )
+
+    def sizes(self) -> model.ImageBytes:
+        return model.ImageBytes(self.bytes, self.stored_bytes, self.largest_bytes)
+
+
+class Group(Struct):
+    """Modules with the same images."""
+
+    modules: Annotated[int, Meta(ge=1)]
+    images: Annotated[list[Image], Meta(min_length=1)]
+    has_kernels: bool
+    registered: bool
+    device_linked: bool
+    kernels: Texts
+    kernel_families: frozenset[str] | None = None
+
+    def to_model(self, target_type: type[Target], *, embedded: bool = False) -> model.ModuleGroup:
+        return model.ModuleGroup(
+            images=tuple(image.to_model(target_type) for image in self.images),
+            sizes=tuple(image.sizes() for image in self.images),
+            count=self.modules,
+            has_kernels=self.has_kernels,
+            registered=self.registered,
+            device_linked=self.device_linked,
+            kernels=self.kernels,
+            embedded=embedded,
+            families=self.kernel_families,
+        )
+
+
+class Library(Struct):
+    """One file's device code for one vendor."""
+
+    path: str
+    kind: model.LibraryKind
+    toolkit: DottedVersion | None
+    groups: list[Group]
+    relocatable_groups: list[Group]
+    embedded_groups: list[Group] = []
+
+    def to_model(self, target_type: type[Target]) -> model.Library:
+        return model.Library(
+            path=self.path,
+            kind=self.kind,
+            groups=tuple(group.to_model(target_type) for group in self.groups),
+            relocatable=tuple(group.to_model(target_type) for group in self.relocatable_groups),
+            toolkit=_version(self.toolkit),
+            embedded=tuple(g.to_model(target_type, embedded=True) for g in self.embedded_groups),
+            every_module_counts=target_type is AmdTarget,
+        )
+
+
+class Compiler(Struct):
+    """A ptxas or NVRTC."""
+
+    path: str
+    tool: Literal["ptxas", "nvrtc"]
+    version: DottedVersion | None
+    bytes: int
+
+    def to_model(self) -> model.Compiler:
+        return model.Compiler(self.path, self.tool, _version(self.version), self.bytes)
+
+
+class Binary(Struct):
+    """A shared library or a program."""
+
+    path: str
+    soname: str | None
+    needed: Texts
+
+    def to_model(self) -> model.Binary:
+        return model.Binary(self.path, self.soname, self.needed)
+
+
+class Unread(Struct):
+    """A file that was not read."""
+
+    path: str
+    reason: str
+    is_known: bool
+
+    def to_model(self) -> model.Unread:
+        return model.Unread(self.path, self.reason, self.is_known)
+
+
+class KernelData(Struct):
+    """Files of kernels that a library of AMD's finds by itself."""
+
+    path: str
+    kind: model.DataKind
+    files: int
+    gpus: Texts
+
+    def to_model(self) -> model.KernelData:
+        return model.KernelData(self.path, self.kind, self.files, self.gpus)
+
+
+class Package(Struct):
+    """The inventory of one package."""
+
+    name: str
+    version: str | None
+    source: str
+    tag: str | None
+    libraries: list[Library]
+    compilers: list[Compiler]
+    nvrtc_users: Texts
+    amd_libraries: Texts
+    binaries: list[Binary] = []
+    requires: Texts = ()
+    ptx_callers: Texts = ()
+    module_loaders: Texts = ()
+    unread: list[Unread] = []
+    rocm_libraries: list[Library] = []
+    rocm_loaders: Texts = ()
+    rocm_data: list[KernelData] = []
+    rocm_damage: list[Unread] = []
+    reader_version: int = 1
+
+    def to_model(self) -> model.Inventory:
+        return model.Inventory(
+            name=self.name,
+            version=self.version,
+            source=self.source,
+            tag=self.tag,
+            libraries=tuple(library.to_model(Target) for library in self.libraries),
+            compilers=tuple(compiler.to_model() for compiler in self.compilers),
+            nvrtc_users=self.nvrtc_users,
+            amd_libraries=self.amd_libraries,
+            binaries=tuple(binary.to_model() for binary in self.binaries),
+            requires=self.requires,
+            ptx_callers=self.ptx_callers,
+            module_loaders=self.module_loaders,
+            unread=tuple(file.to_model() for file in self.unread),
+            rocm_libraries=tuple(library.to_model(AmdTarget) for library in self.rocm_libraries),
+            rocm_loaders=self.rocm_loaders,
+            rocm_data=tuple(data.to_model() for data in self.rocm_data),
+            rocm_damage=tuple(file.to_model() for file in self.rocm_damage),
+            reader_version=self.reader_version,
+        )
+
+
+class ReportHeader(Struct):
+    """The part of a report that is the same in every version of the schema."""
+
+    schema_version: Any
+
+
+class Report(Struct):
+    """The part of a report that a baseline needs."""
+
+    packages: list[Package]
+    errors: list[Any] = []
