@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import posixpath
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from kernelscan.errors import ReadError
-from kernelscan.model.inventory import Inventory
+from kernelscan.model.file_tree import ChangedTree, FileTree, WheelTree
+from kernelscan.model.inventory import Binary, Inventory
+
+# Where wheels lie that are installed nowhere. The depth is a real venv's, for relative run paths.
+_VIRTUAL_SITE = "/venv/lib/python3/site-packages"
+_VIRTUAL_WINDOWS_SITE = "/venv/Lib/site-packages"
+_IN_DATA_FOLDER = re.compile(r"[^/]+\.data/(platlib|purelib|scripts|data)/(.+)")
 
 
 class Unjudged(NamedTuple):
@@ -47,12 +57,62 @@ class Compat(NamedTuple):
 
 
 class Container(NamedTuple):
+    """What an image sets up for its programs."""
+
     variables: Mapping[str, str]
     compat: Compat | None = None
 
 
+class Overwritten(NamedTuple):
+    """A binary that a package recorded, and whose place another package's file has taken."""
+
+    # In the tree.
+    path: str
+    # The other package's title.
+    by: str
+
+
+class Collision(NamedTuple):
+    """A binary's path that several packages would install, in an order that nobody knows."""
+
+    path: str
+    # Positions in `InstalledSet.packages`.
+    packages: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where one package's binaries lie in the tree, and which of them it has lost."""
+
+    # The folder that the paths of its binaries start from.
+    base: str
+    # The tree's path for each of those that do not: scripts, editable sources, a wheel's .data.
+    elsewhere: Mapping[str, str] = field(default_factory=dict)
+    overwritten: tuple[Overwritten, ...] = ()
+    # The tree's paths of binaries that it recorded, and that are gone.
+    missing: tuple[str, ...] = ()
+    # False for a wheel, which lies where an installer would put it.
+    is_installed: bool = True
+
+    def path_of(self, path: str) -> str:
+        """The tree's path for a `Binary.path` of this package."""
+        return self.elsewhere.get(path) or posixpath.join(self.base, path)
+
+
+@dataclass(frozen=True)
+class InstalledFiles:
+    """The files of an environment or an image, and its packages as they were found there."""
+
+    tree: FileTree
+    packages: tuple[tuple[Inventory, Placement], ...]
+    # The folder that a further wheel would be installed into.
+    site_packages: str | None = None
+
+
 @dataclass(frozen=True)
 class InstalledSet:
+    """Packages that are judged together: an environment, an image or a set of wheels."""
+
     name: str
     packages: tuple[Inventory, ...]
     unjudged: tuple[Unjudged, ...] = ()
@@ -64,6 +124,96 @@ class InstalledSet:
     # The extras and groups of a lock file that were not asked for.
     left_out: tuple[str, ...] = ()
     container: Container | None = None
+    # None for a set of wheels. Checks ask `tree` and `placements`, which serve every kind.
+    installed: InstalledFiles | None = field(default=None, compare=False, repr=False)
 
     def with_packages(self, packages: Iterable[Inventory]) -> InstalledSet:
+        """The same installation with these packages. Those that are new to it count as wheels."""
         return replace(self, packages=tuple(packages))
+
+    @property
+    def placements(self) -> tuple[Placement, ...]:
+        """Where each of `packages` lies in `tree`, in the same order."""
+        return self._changes.placements
+
+    @cached_property
+    def tree(self) -> FileTree:
+        """All of its files, also those that belong to none of `packages`."""
+        added: dict[str, Binary] = {}
+        for package, placement in zip(self.packages, self.placements, strict=True):
+            if not placement.is_installed:
+                added |= {placement.path_of(binary.path): binary for binary in package.binaries}
+        if self.installed is None:
+            return WheelTree(added)
+        if added or self._changes.removed:
+            return ChangedTree(self.installed.tree, self._changes.removed, added)
+        return self.installed.tree
+
+    @cached_property
+    def collisions(self) -> tuple[Collision, ...]:
+        """The paths at which a wheel's binary meets that of another package."""
+        holders: dict[str, list[int]] = defaultdict(list)
+        for index, package in enumerate(self.packages):
+            placement = self.placements[index]
+            for path in {placement.path_of(binary.path) for binary in package.binaries}:
+                holders[path].append(index)
+        found = []
+        for path, indexes in sorted(holders.items()):
+            if len(indexes) > 1 and not all(self.placements[i].is_installed for i in indexes):
+                found.append(Collision(path, tuple(indexes)))
+        return tuple(found)
+
+    @cached_property
+    def _changes(self) -> _Changes:
+        unmatched = list(self.installed.packages) if self.installed else []
+        site_packages = self._site_packages()
+        placements = []
+        for package in self.packages:
+            for index, (found, placement) in enumerate(unmatched):
+                if _is_same_build(package, found):
+                    placements.append(placement)
+                    del unmatched[index]
+                    break
+            else:
+                placements.append(_place_wheel(package, site_packages))
+        removed = []
+        for found, placement in unmatched:
+            removed += [placement.path_of(binary.path) for binary in found.binaries]
+        return _Changes(tuple(placements), tuple(removed))
+
+    def _site_packages(self) -> str:
+        if self.installed and self.installed.site_packages:
+            return self.installed.site_packages
+        if any((package.platform or "").startswith("win") for package in self.packages):
+            return _VIRTUAL_WINDOWS_SITE
+        return _VIRTUAL_SITE
+
+
+class _Changes(NamedTuple):
+    """How the packages of a set relate to those that were found installed."""
+
+    placements: tuple[Placement, ...]
+    # The binaries of the installed packages that are no longer in the set.
+    removed: tuple[str, ...]
+
+
+def _is_same_build(one: Inventory, other: Inventory) -> bool:
+    """Whether two inventories are of the same files, whatever a workload has added to either."""
+    return (one.title, one.source, one.binaries) == (other.title, other.source, other.binaries)
+
+
+def _place_wheel(wheel: Inventory, site_packages: str) -> Placement:
+    """Where an installer puts a wheel's binaries."""
+    is_windows = posixpath.basename(posixpath.dirname(site_packages)) == "Lib"
+    prefix = posixpath.join(site_packages, "../.." if is_windows else "../../..")
+    folders = {
+        "platlib": site_packages,
+        "purelib": site_packages,
+        "scripts": posixpath.join(prefix, "Scripts" if is_windows else "bin"),
+        "data": prefix,
+    }
+    elsewhere = {}
+    for binary in wheel.binaries:
+        if match := _IN_DATA_FOLDER.fullmatch(binary.path):
+            elsewhere[binary.path] = posixpath.normpath(f"{folders[match[1]]}/{match[2]}")
+    return Placement(site_packages, elsewhere, is_installed=False)

@@ -1,4 +1,4 @@
-"""Files on disk."""
+"""Files and folders on disk, as the walker reads them."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ from kernelscan.sources.files.work import ScanOptions, in_processes
 
 @dataclass(eq=False)
 class DiskFile(Member):
+    """A regular file on disk."""
+
     path: str
     name: str
     size: int
@@ -43,19 +45,24 @@ class DiskFile(Member):
 
 
 class _Entry(NamedTuple):
+    """A path that is still to be visited."""
+
     path: str
     name: str
     outside: OutsideLink | None = None
 
 
 class Folder(Container):
-    """Lists each file once, however many links lead to it, which also ends link loops."""
+    """The files below some folders. Each is a member once, however many links lead to it."""
 
     def __init__(self, ignored_suffixes: tuple[str, ...] = ()) -> None:
         self.members: list[DiskFile] = []
+        # The further links and hard links that lead to a member.
+        self.other_names: dict[DiskFile, list[DiskFile]] = {}
         self.errors: list[ReadError] = []
         self._ignored_suffixes = ignored_suffixes
-        self._seen: set[tuple[int, int] | str] = set()
+        # By inode, with None for a folder. This also ends loops of links.
+        self._seen: dict[tuple[int, int] | str, DiskFile | None] = {}
 
     def add(
         self, root: str, *, leave_out: tuple[str, ...] = (), within: str = "", name: str = ""
@@ -85,21 +92,28 @@ class Folder(Container):
         status = os.stat(entry.path)
         # Some network file systems have no inode numbers.
         key = (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(entry.path)
-        if key in self._seen:
-            return
-        self._seen.add(key)
         if stat.S_ISREG(status.st_mode):
-            self.members.append(DiskFile(entry.path, entry.name, status.st_size, entry.outside))
-        elif stat.S_ISDIR(status.st_mode):
+            file = DiskFile(entry.path, entry.name, status.st_size, entry.outside)
+            if first := self._seen.get(key):
+                self.other_names.setdefault(first, []).append(file)
+            else:
+                self._seen[key] = file
+                self.members.append(file)
+        elif stat.S_ISDIR(status.st_mode) and key not in self._seen:
+            self._seen[key] = None
             with os.scandir(entry.path) as children:
                 for child in sorted(children, key=lambda child: child.name, reverse=True):
                     if not child.name.endswith(self._ignored_suffixes) or child.is_dir():
                         name = f"{entry.name}/{child.name}" if entry.name else child.name
                         found = _Entry(child.path, name, entry.outside)
-                        (links if child.is_symlink() else waiting).append(found)
+                        if child.is_symlink():
+                            links.append(found)
+                        else:
+                            waiting.append(found)
 
 
 def _followed(link: _Entry, inside: str) -> _Entry:
+    """The entry to visit for a link, marked if it leaves the folder `inside`."""
     target = os.path.realpath(link.path)
     if link.outside or os.path.join(target, "").startswith(inside):
         return link

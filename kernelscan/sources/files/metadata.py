@@ -1,4 +1,4 @@
-"""A distribution's own account of itself, read by importlib.metadata."""
+"""A Python package's name, version, tag and requirements, read by importlib.metadata."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from importlib.metadata import Distribution
 from typing import Any
 
 from kernelscan.model.inventory import Inventory
+from kernelscan.text_files import decode
 
 _END_OF_HEADERS = re.compile(rb"\r?\n\r?\n")
 _WITH_HEADERS = ("METADATA", "PKG-INFO")
@@ -16,7 +17,7 @@ _LONGEST_WORD = 200
 
 
 class _Files(Distribution):
-    """Takes its files from a wheel or a folder, and forgives their encoding."""
+    """A distribution whose metadata files come from a function, in any encoding."""
 
     def __init__(self, read: Callable[[str], bytes]) -> None:
         self._read = read
@@ -26,14 +27,17 @@ class _Files(Distribution):
         if filename in _WITH_HEADERS:
             # The description that follows is slow to parse.
             data = _END_OF_HEADERS.split(data, 1)[0]
-        return data.decode("utf-8-sig", "replace")
+        return decode(data, "replace")
 
     def locate_file(self, path: Any) -> Any:
         raise NotImplementedError
 
 
 def describe(fallback: Inventory, read: Callable[[str], bytes]) -> Inventory:
-    """`read` gives a file of the .dist-info or .egg-info folder, or no bytes."""
+    """`fallback`, with what the package's metadata says of it.
+
+    `read` gives a file of the .dist-info or .egg-info folder, or no bytes.
+    """
     files = _Files(read)
     # Installers go by the file name's tags, as we do.
     built_for = re.search(r"^Tag:(.*)", files.read_text("WHEEL"), re.MULTILINE)
@@ -50,4 +54,6 @@ def describe(fallback: Inventory, read: Callable[[str], bytes]) -> Inventory:
 
 
 def _word(value: str | None) -> str | None:
-    return next((word[:_LONGEST_WORD] for word in (value or "").split()), None)
+    """The first word of a header."""
+    words = (value or "").split()
+    return words[0][:_LONGEST_WORD] if words else None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from kernelscan import limits
@@ -13,64 +14,78 @@ from kernelscan.errors import ReadError
 from kernelscan.model.inventory import Unread
 from kernelscan.sources.files.members import Member
 from kernelscan.sources.files.walker import Walker
+from kernelscan.text_files import decode
 
 Kind = Literal["file", "folder", "symlink", "hardlink"]
 
-_RECORDS = re.compile(
-    r"\.(dist|egg)-info/(METADATA|PKG-INFO|WHEEL|RECORD|INSTALLER)$|/conda-meta/[^/]+\.json$"
-    r"|^var/lib/dpkg/(status$|info/[^/]+\.list$)|^etc/ld\.so\.conf(\.d/[^/]+)?$"
+# The records of installers, and the settings of the loader.
+_KEPT_WHOLE = re.compile(
+    r"(\.dist-info|\.egg-info|/EGG-INFO)/"
+    r"(METADATA|PKG-INFO|WHEEL|RECORD|(installed-files|top_level|requires)\.txt)$"
+    r"|\.egg-info$|(^|/)conda-meta/[^/]+\.json$|^var/lib/dpkg/(status$|info/[^/]+\.list$)"
+    r"|^etc/ld\.so\.(cache|conf|conf\.d/[^/]+)$"
 )
 _DRIVER = re.compile(r"(^|/)libcuda\.so\.\d+\.\d+[\d.]*$")
 _NOTE = re.compile(rb'NVIDIA Corporation\0{1,4}(\{"format"[^\0]{1,2000})\0')
 _NOTE_BYTES = 2100
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Entry:
+    """One member of a layer."""
+
     # From the root, without a leading slash.
     path: str
     kind: Kind
     target: str = ""
     # Their paths are relative to the file itself: "" for it, "/x" for a member of it.
-    facts: list[FileFacts] = field(default_factory=list)
-    text: str = ""
+    facts: Sequence[FileFacts] = ()
     error: str = ""
+    size: int = 0
+    # Its bytes, if it is one of the few small files that are kept.
+    data: bytes = b""
+    # The forward compatibility note of a driver's library.
+    note: str = ""
 
 
-def read_entry(path: str, member: Member, walker: Walker) -> Entry:
-    """A fault is kept with the entry, because a later layer may delete the file."""
-    entry = Entry(path, "file")
-    if path.endswith(sniff.SOURCE_SUFFIXES):
+def read_entry(member: Member, walker: Walker) -> Entry:
+    """The entry for a regular file, whose name is its path from the root.
+
+    A fault is kept with the entry, because a later layer may delete the file.
+    """
+    path = member.name
+    entry = Entry(path, "file", size=member.size)
+    if not member.size or path.endswith(sniff.SOURCE_SUFFIXES):
         return entry
-    if _RECORDS.search(path) and member.size <= limits.IMAGE_DOCUMENT_BYTES:
-        entry.text = b"".join(member.chunks()).decode("utf-8-sig", "replace")
+    if _KEPT_WHOLE.search(path) and member.size <= limits.IMAGE_DOCUMENT_BYTES:
+        entry.data = b"".join(member.chunks())
     elif _DRIVER.search(path):
-        entry.text = _compatibility_note(member)
-    elif _is_worth_reading(path, member, entry):
+        entry.note = _compatibility_note(member)
+    else:
         try:
-            entry.facts = [f.moved(member.name, "") for f in walker.read_unnamed(member)]
+            entry.facts = _facts(member, walker) or ()
         except ReadError as error:
             entry.error = f"{error.member}: {error.cause}" if error.member else error.cause
     return entry
 
 
-def _is_worth_reading(path: str, member: Member, entry: Entry) -> bool:
-    """Outside Python's packages, archives are downloads and manuals, which nothing loads."""
-    if not member.size:
-        return False
-    if sniff.identify(member.head(), path) not in sniff.CONTAINERS:
-        return True
-    is_installed = "-packages/" in path and not path.endswith(".whl")
-    if is_installed and member.size > limits.ARCHIVE_IN_LAYER_BYTES:
-        reason = "an archive too large to be opened inside an image"
-        entry.facts = [FileFacts("", unread=Unread("", reason))]
-    return is_installed and not entry.facts
+def _facts(member: Member, walker: Walker) -> list[FileFacts]:
+    path = member.name
+    if sniff.identify(member.head(), path) in sniff.CONTAINERS:
+        # Outside Python's packages, archives are downloads and manuals, which nothing loads.
+        if "-packages/" not in path or path.endswith(".whl"):
+            return []
+        if member.size > limits.ARCHIVE_IN_LAYER_BYTES:
+            reason = "an archive too large to be opened inside an image"
+            return [FileFacts("", unread=Unread("", reason))]
+    return [facts.moved(path, "") for facts in walker.read_unnamed(member)]
 
 
 def _compatibility_note(member: Member) -> str:
     """The JSON in .note.cuda.fwd_compatibility. The driver's own code is not judged."""
-    rest = b""
+    searched = b""
     for chunk in member.chunks():
-        if note := _NOTE.search(rest := rest[-_NOTE_BYTES:] + chunk):
-            return note[1].decode(errors="replace")
+        searched = searched[-_NOTE_BYTES:] + chunk
+        if note := _NOTE.search(searched):
+            return decode(note[1], "replace")
     return ""

@@ -1,7 +1,8 @@
-"""What was found in a layer, by its verified digest."""
+"""The cache of what was found in each layer, by its verified digest."""
 
 from __future__ import annotations
 
+import base64
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -19,23 +20,34 @@ _FLAGS = ("calls_nvrtc", "takes_ptx", "takes_cubins", "loads_modules")
 
 
 def load(digest: str) -> list[Entry] | None:
+    """The entries of a layer; None if the cache lacks them, or has them damaged."""
     with suppress(ReadError, ValueError, KeyError, TypeError):
-        return [
-            Entry(path, kind, target, list(map(_load_facts, facts)), text, error)
-            for path, kind, target, facts, text, error in cache.load_json(f"layer {digest}")
-        ]
+        return [_load_entry(row) for row in cache.load_json(_key(digest))]
     return None
 
 
 def store(digest: str, entries: list[Entry]) -> None:
-    rows = [
-        [e.path, e.kind, e.target, list(map(_dump_facts, e.facts)), e.text, e.error]
-        for e in entries
-    ]
-    cache.store_json(f"layer {digest}", rows)
+    cache.store_json(_key(digest), [_dump_entry(entry) for entry in entries])
+
+
+def _key(digest: str) -> str:
+    return f"entries of layer {digest}"
+
+
+def _dump_entry(entry: Entry) -> list[Any]:
+    facts = [_dump_facts(each) for each in entry.facts]
+    data = base64.b64encode(entry.data).decode()
+    return [entry.path, entry.kind, entry.target, facts, entry.error, entry.size, data, entry.note]
+
+
+def _load_entry(row: Any) -> Entry:
+    path, kind, target, dumped, error, size, data, note = row
+    facts = [_load_facts(each) for each in dumped]
+    return Entry(path, kind, target, facts, error, size, base64.b64decode(data), note)
 
 
 def _dump_facts(facts: FileFacts) -> Any:
+    """One file's facts as JSON, in the stored form of a package that has only this file."""
     flags = [flag for flag in _FLAGS if getattr(facts, flag)]
     return stored.dump(assemble(Inventory(facts.path), "", [facts])), flags
 

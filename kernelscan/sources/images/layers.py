@@ -6,7 +6,7 @@ import hashlib
 import io
 import posixpath
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import Any
 
@@ -25,6 +25,8 @@ from kernelscan.sources.images.manifests import Layer
 
 
 def read_layer(layer: Layer, options: ScanOptions) -> list[Entry]:
+    """The entries of a layer, in its order."""
+
     def tar() -> Chunks:
         chunks = _verified_tar(layer, options.progress)
         return read_ahead(chunks) if options.jobs > 1 else chunks
@@ -36,11 +38,30 @@ def read_layer(layer: Layer, options: ScanOptions) -> list[Entry]:
     except (tarfile.TarError, ValueError, RecursionError, ReadError) as error:
         # A wrong digest is the better explanation.
         blob.drain()
-        raise (
-            error if isinstance(error, ReadError) else ReadError(f"damaged tar ({error})")
-        ) from None
+        if isinstance(error, ReadError):
+            raise
+        raise ReadError(f"damaged tar ({error})") from None
     blob.drain()
     return found
+
+
+def hash_files(layer: Layer, paths: Collection[str]) -> dict[str, bytes]:
+    """The SHA-256 of some files of a layer that has been read. This takes a second pass over it."""
+    blob = ForwardBlob(lambda: _verified_tar(layer, Progress()))
+    file: Any = BlobFile(blob)
+    digests = {}
+    try:
+        for info in entries(tarfile.TarFile(fileobj=file, errorlevel=2), file):
+            path = _within_root(info.name)
+            if info.isreg() and not info.issparse() and path in paths:
+                digest = hashlib.sha256()
+                for chunk in blob.chunks(info.offset_data, info.size):
+                    digest.update(chunk)
+                digests[path] = digest.digest()
+    except tarfile.TarError as error:
+        raise ReadError(f"damaged tar ({error})") from None
+    blob.drain()
+    return digests
 
 
 def _entries(blob: ForwardBlob, walker: Walker) -> Iterator[Entry]:
@@ -61,7 +82,7 @@ def _entries(blob: ForwardBlob, walker: Walker) -> Iterator[Entry]:
             is_archive = sniff.identify(data.read_at(0, sniff.HEAD_BYTES)) in sniff.CONTAINERS
             if is_archive and info.size <= limits.ARCHIVE_IN_LAYER_BYTES:
                 data = FileBlob(io.BytesIO(data.read_at(0, info.size)))
-            yield read_entry(path, BlobMember(posixpath.basename(path), data), walker)
+            yield read_entry(BlobMember(path, data), walker)
             if info.size and not data.read_at(info.size - 1, 1):
                 raise ReadError(f"cut short: the tar ends inside {path}")
         elif info.issym():
@@ -81,6 +102,7 @@ def _within_root(name: str) -> str:
 
 
 def _verified_tar(layer: Layer, progress: Progress) -> Chunks:
+    """The inflated bytes of a layer. A wrong digest is an error after the last of them."""
     algorithm, _, expected = layer.digest.partition(":")
     digest = hashlib.new(algorithm)
 
@@ -91,12 +113,16 @@ def _verified_tar(layer: Layer, progress: Progress) -> Chunks:
                 digest.update(chunk)
             yield chunk
 
-    chunks, head, size = stored(), b"", 0
+    chunks = stored()
+    head = b""
     while len(head) < sniff.HEAD_BYTES and (more := next(chunks, b"")):
         head += more
-    codec, whole = codecs.of_head(head[: sniff.HEAD_BYTES]), chain([head], chunks)
+    codec = codecs.of_head(head[: sniff.HEAD_BYTES])
+    whole = chain([head], chunks)
+    size = 0
     for chunk in codec(whole, limits.MIB) if codec else whole:
-        if (size := size + len(chunk)) > max(limits.RATIO_APPLIES_ABOVE, limits.RATIO * layer.size):
+        size += len(chunk)
+        if size > max(limits.RATIO_APPLIES_ABOVE, limits.RATIO * layer.size):
             raise LimitError(f"it inflates to more than {limits.RATIO} times its size")
         if layer.digest_is_of_tar:
             digest.update(chunk)

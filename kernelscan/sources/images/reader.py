@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 
 from kernelscan.binary.module import SAMPLE_ONLY
 from kernelscan.errors import UsageError, reading
-from kernelscan.model.installation import InstalledSet
+from kernelscan.model.installation import InstalledFiles, InstalledSet
+from kernelscan.model.requirements import name_of
 from kernelscan.sources.files.folder import DiskFile
 from kernelscan.sources.files.walker import Walker
 from kernelscan.sources.files.work import ScanOptions, largest_first
 from kernelscan.sources.images import archives
 from kernelscan.sources.images.files import Entry, read_entry
-from kernelscan.sources.images.layers import read_layer
+from kernelscan.sources.images.layers import hash_files, read_layer
+from kernelscan.sources.images.listing import list_image
 from kernelscan.sources.images.manifests import DEFAULT_ARCHITECTURE, Image, Layer
-from kernelscan.sources.images.packages import packages_of, with_tritons_ptxas
 from kernelscan.sources.images.recognition import REGISTRY
-from kernelscan.sources.images.settings import container_of
-from kernelscan.sources.images.tree import Tree
+from kernelscan.sources.images.settings import container_of, with_tritons_ptxas
+from kernelscan.sources.images.tree import ImageTree
+from kernelscan.sources.installed.disk import sha256_of
+from kernelscan.sources.installed.origin import commonest
+from kernelscan.sources.installed.ownership import Evidence
+from kernelscan.sources.installed.packages import InstalledPackage, read_packages
 from kernelscan.wording import without_secrets
 
 _ARCHITECTURES = {"amd64": "amd64", "x86_64": "amd64", "arm64": "arm64", "aarch64": "arm64"}
@@ -30,6 +37,7 @@ _LONGEST_COMMAND = 120
 def read_image(
     location: str, tag: str | None, platform: str | None, options: ScanOptions, use_cache: bool
 ) -> InstalledSet:
+    """Read an image from an archive, an OCI layout or a registry."""
     architecture = _architecture(platform)
     name = without_secrets(location) + (f":{tag}" if tag else "")
     with reading(name):
@@ -42,56 +50,126 @@ def read_image(
         return _read_layers(Registry(location).image(architecture), name, options, use_cache)
 
 
-def read_root(path: str, options: ScanOptions) -> InstalledSet:
-    with reading(path):
-        return _installation(Tree([list(_on_disk(path, Walker(options)))]), path, (), {})
+def read_root(root: str, options: ScanOptions) -> InstalledSet:
+    """Read an unpacked root file system, as an image of one layer."""
+
+    def sha256(path: str) -> bytes:
+        return sha256_of(root + tree.real_path(path))
+
+    with reading(root):
+        tree = ImageTree([list(_entries_on_disk(root, Walker(options)))])
+        return _installation(tree, root, sha256, layers=(), variables={})
 
 
 def _architecture(platform: str | None) -> str:
-    if platform in (None, "linux"):
+    if platform is None or platform == "linux":
         return DEFAULT_ARCHITECTURE
     for word, architecture in _ARCHITECTURES.items():
-        if platform and "linux" in platform and word in platform:
+        if "linux" in platform and word in platform:
             return architecture
     raise UsageError(f"an image's platform is linux/amd64 or linux/arm64, not {platform!r}")
 
 
 def _read_layers(image: Image, name: str, options: ScanOptions, use_cache: bool) -> InstalledSet:
-    def read(layer: Layer) -> list[Entry]:
-        with reading(member=f"layer {layer.digest[:19]}"):
-            if not use_cache:
-                return read_layer(layer, options)
-            from kernelscan.sources.images import layer_cache
-
-            if (entries := layer_cache.load(layer.digest)) is None:
-                layer_cache.store(layer.digest, entries := read_layer(layer, options))
-            return entries
-
     options.progress.expect(name, sum(layer.size for layer in image.layers))
+    read = partial(_layer_entries, options=options, use_cache=use_cache)
     found = largest_first(image.layers, lambda layer: layer.size, read, options.jobs)
-    commands = image.commands if len(image.commands) == len(found) else [""] * len(found)
-    described = [
-        f"{number} of {len(found)}, {layer.digest[:19]}"
-        + f": {text[:_LONGEST_COMMAND]}" * bool(text)
-        for number, (layer, text) in enumerate(zip(image.layers, commands, strict=True), 1)
-    ]
-    return _installation(Tree(found), name, described, image.environment)
+    tree = ImageTree(found)
+
+    # Hashing every file on the first pass would slow all scans, for a question that few ask.
+    @cache
+    def digests(number: int) -> dict[str, bytes]:
+        binaries = {entry.path for entry in found[number] if entry.facts or entry.error}
+        return hash_files(image.layers[number], binaries)
+
+    def sha256(path: str) -> bytes:
+        entry = tree.entry(path)
+        for number, entries in enumerate(found):
+            if entry and entry in entries:
+                return digests(number).get(entry.path, b"")
+        return b""
+
+    return _installation(tree, name, sha256, _layer_descriptions(image), image.environment)
+
+
+def _layer_entries(layer: Layer, options: ScanOptions, use_cache: bool) -> list[Entry]:
+    with reading(member=f"layer {layer.digest[:19]}"):
+        if not use_cache:
+            return read_layer(layer, options)
+        from kernelscan.sources.images import layer_cache
+
+        entries = layer_cache.load(layer.digest)
+        if entries is None:
+            entries = read_layer(layer, options)
+            layer_cache.store(layer.digest, entries)
+        return entries
+
+
+def _layer_descriptions(image: Image) -> list[str]:
+    """Each layer in words, with the command that made it if the history has one for each."""
+    count = len(image.layers)
+    descriptions = []
+    for index, layer in enumerate(image.layers):
+        text = f"{index + 1} of {count}, {layer.digest[:19]}"
+        if len(image.commands) == count and image.commands[index]:
+            text += f": {image.commands[index][:_LONGEST_COMMAND]}"
+        descriptions.append(text)
+    return descriptions
 
 
 def _installation(
-    tree: Tree, name: str, layers: Sequence[str], variables: Mapping[str, str]
+    tree: ImageTree,
+    name: str,
+    sha256: Callable[[str], bytes],
+    layers: Sequence[str],
+    variables: Mapping[str, str],
 ) -> InstalledSet:
-    packages, errors = packages_of(tree, name, layers)
+    """The installation in a tree. `layers` describes each layer, and is empty for a root."""
+    distributions, files = list_image(tree, name)
+    packages = read_packages(tree, distributions, files, Evidence(sha256, tree.layer))
+    errors = []
+    placed = []
+    for package in _worth_listing(packages):
+        # Elsewhere damage is only a warning: toolchains ship damaged binaries as test data.
+        if package.errors and _is_python(package):
+            errors += package.errors
+            continue
+        numbers = [tree.layer(file.path) for file in package.files if file.has_gpu_code]
+        layer = layers[max(numbers)] if numbers and layers else None
+        inventory = replace(package.inventory, source=name, layer=layer)
+        placed.append((with_tritons_ptxas(inventory, tree, variables), package.placement))
+    sites = [package.placement.base for package in packages if _is_python(package)]
     return InstalledSet(
         name,
-        tuple(with_tritons_ptxas(package, tree, variables) for package in packages),
+        tuple(inventory for inventory, _ in placed),
         errors=tuple(errors),
         container=container_of(tree, variables),
+        installed=InstalledFiles(tree, tuple(placed), commonest(sites)),
     )
 
 
-def _on_disk(root: str, walker: Walker) -> Iterator[Entry]:
-    """No link is followed here: the tree resolves them, within the root."""
+def _is_python(package: InstalledPackage) -> bool:
+    return package.distribution is not None and package.distribution.is_python
+
+
+def _worth_listing(packages: Sequence[InstalledPackage]) -> list[InstalledPackage]:
+    """Python's packages, those with GPU files, and those that require one with GPU files."""
+    with_gpu_files = {
+        name_of(package.inventory.name)
+        for package in packages
+        if package.distribution and package.inventory.holds_gpu_files
+    }
+    return [
+        package
+        for package in packages
+        if _is_python(package)
+        or package.inventory.holds_gpu_files
+        or not with_gpu_files.isdisjoint(map(name_of, package.inventory.requires))
+    ]
+
+
+def _entries_on_disk(root: str, walker: Walker) -> Iterator[Entry]:
+    """The entries of an unpacked root. No link is followed: the tree does that, within the root."""
     first_names: dict[tuple[int, int], str] = {}
     waiting = [name for name in sorted(os.listdir(root)) if name not in _OF_THE_KERNEL]
     while waiting:
@@ -100,6 +178,7 @@ def _on_disk(root: str, walker: Walker) -> Iterator[Entry]:
         with reading(member=path):
             status = os.lstat(located)
             if stat.S_ISDIR(status.st_mode):
+                yield Entry(path, "folder")
                 waiting += (f"{path}/{name}" for name in sorted(os.listdir(located)))
             elif stat.S_ISLNK(status.st_mode):
                 yield Entry(path, "symlink", os.readlink(located))
@@ -108,5 +187,4 @@ def _on_disk(root: str, walker: Walker) -> Iterator[Entry]:
                 if status.st_nlink > 1 and first_names.setdefault(key, path) != path:
                     yield Entry(path, "hardlink", first_names[key])
                 else:
-                    file = DiskFile(located, os.path.basename(path), status.st_size)
-                    yield read_entry(path, file, walker)
+                    yield read_entry(DiskFile(located, path, status.st_size), walker)

@@ -1,13 +1,16 @@
-"""The files that a container sees, once its layers lie on one another."""
+"""The file tree that a container sees, once the layers of its image lie on one another."""
 
 from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kernelscan.errors import ReadError
+from kernelscan.model.inventory import Binary
 from kernelscan.sources.images.files import Entry
+from kernelscan.sources.installed.disk import binary_among
 
 _WHITEOUT = ".wh."
 _OPAQUE = ".wh..wh..opq"
@@ -15,100 +18,170 @@ _OPAQUE = ".wh..wh..opq"
 _MOST_LINKS = 40
 
 
-@dataclass
-class _Node:
-    # None for a folder.
-    entry: Entry | None = None
-    layer: int = 0
-    children: dict[str, _Node] = field(default_factory=dict)
+class _Leaf(NamedTuple):
+    """A name of a file, or a symbolic link. Hard links share their entry."""
+
+    entry: Entry
+    layer: int
 
 
-class Tree:
+@dataclass(slots=True)
+class _Folder:
+    """A folder's contents, by name."""
+
+    children: dict[str, _Folder | _Leaf] = field(default_factory=dict)
+
+
+class ImageTree:
+    """A FileTree of the entries of some layers, the lowest first."""
+
     def __init__(self, layers: Sequence[Sequence[Entry]]) -> None:
-        self._root = _Node()
+        self._root = _Folder()
         for number, entries in enumerate(layers):
             self._apply(entries, number)
 
-    def files(self) -> Iterator[tuple[str, Entry, int]]:
-        """Each regular file with its layer. Names for the same bytes share their entry."""
-        waiting = [("", self._root)]
+    def real_path(self, path: str) -> str:
+        names = self._resolve(path)
+        return path if names is None else "/" + "/".join(names)
+
+    def is_file(self, path: str) -> bool:
+        return self.entry(path) is not None
+
+    def is_folder(self, path: str) -> bool:
+        return isinstance(self._node(path), _Folder)
+
+    def names(self, folder: str) -> list[str]:
+        node = self._node(folder)
+        return sorted(node.children) if isinstance(node, _Folder) else []
+
+    def size(self, path: str) -> int | None:
+        entry = self.entry(path)
+        return entry.size if entry else None
+
+    def read(self, path: str) -> bytes:
+        entry = self.entry(path)
+        return entry.data if entry else b""
+
+    def binary(self, path: str) -> Binary | None:
+        entry = self.entry(path)
+        if entry is None:
+            return None
+        if entry.error:
+            raise ReadError(entry.error, member=path)
+        return binary_among(entry.facts, self.real_path(path))
+
+    def entry(self, path: str) -> Entry | None:
+        """The entry of the regular file that a path leads to."""
+        node = self._node(path)
+        return node.entry if isinstance(node, _Leaf) else None
+
+    def layer(self, path: str) -> int:
+        """The number of the layer that wrote a file or a link; -1 if there is none."""
+        leaf = self._leaf(path)
+        return leaf.layer if leaf else -1
+
+    def walk(self) -> Iterator[tuple[str, Entry | None]]:
+        """Every path in order, with the entry of the file that it leads to, if any.
+
+        Links to folders are not entered.
+        """
+        waiting: list[tuple[str, _Folder | _Leaf]] = [("", self._root)]
         while waiting:
             path, node = waiting.pop()
-            if node.entry is None:
-                below = sorted(node.children.items(), key=lambda item: item[0], reverse=True)
-                waiting += ((posixpath.join(path, name), child) for name, child in below)
-            elif node.entry.kind == "file":
-                yield path, node.entry, node.layer
+            if isinstance(node, _Folder):
+                yield path or "/", None
+                for name in sorted(node.children, reverse=True):
+                    waiting.append((f"{path}/{name}", node.children[name]))
+            elif node.entry.kind == "symlink":
+                yield path, self.entry(path)
             else:
-                self.real(path)  # A loop is an error.
+                yield path, node.entry
 
-    def real(self, path: str) -> str:
-        """Without links, with the image's root as /. It need not exist."""
+    def _resolve(self, path: str) -> list[str] | None:
+        """The names along a path once its links are followed within the root; None for a loop."""
         names: list[str] = []
-        nodes: list[_Node | None] = [self._root]
-        waiting, followed = path.split("/")[::-1], 0
+        nodes: list[_Folder | _Leaf | None] = [self._root]
+        waiting = path.split("/")[::-1]
+        followed = 0
         while waiting:
             name = waiting.pop()
             if name == ".." and names:
-                del names[-1], nodes[-1]
-            elif name not in ("", ".", ".."):
-                node = nodes[-1].children.get(name) if nodes[-1] else None
-                if node and node.entry and node.entry.kind == "symlink":
-                    if (followed := followed + 1) > _MOST_LINKS:
-                        raise ReadError("a loop of symbolic links", member=path)
-                    if node.entry.target.startswith("/"):
-                        names, nodes = [], [self._root]
-                    waiting += node.entry.target.split("/")[::-1]
-                else:
-                    names.append(name)
-                    nodes.append(node)
-        return "/".join(names)
+                names.pop()
+                nodes.pop()
+            if name in ("", ".", ".."):
+                continue
+            node = _child(nodes[-1], name)
+            if isinstance(node, _Leaf) and node.entry.kind == "symlink":
+                followed += 1
+                if followed > _MOST_LINKS:
+                    return None
+                if node.entry.target.startswith("/"):
+                    names, nodes = [], [self._root]
+                waiting += node.entry.target.split("/")[::-1]
+            else:
+                names.append(name)
+                nodes.append(node)
+        return names
 
-    def entry(self, path: str) -> Entry | None:
-        node = self._node(self.real(path))
-        return node.entry if node else None
-
-    def names(self, folder: str) -> list[str]:
-        node = self._node(self.real(folder))
-        return sorted(node.children) if node else []
-
-    def _node(self, real: str) -> _Node | None:
-        node: _Node | None = self._root
-        for name in filter(None, real.split("/")):
-            node = node.children.get(name) if node else None
+    def _node(self, path: str) -> _Folder | _Leaf | None:
+        names = self._resolve(path)
+        if names is None:
+            return None
+        node: _Folder | _Leaf | None = self._root
+        for name in names:
+            node = _child(node, name)
         return node
+
+    def _leaf(self, path: str) -> _Leaf | None:
+        """The file or the link at a path, which is itself not followed."""
+        folder, name = posixpath.split(path)
+        node = _child(self._node(folder), name)
+        return node if isinstance(node, _Leaf) else None
 
     def _apply(self, entries: Sequence[Entry], layer: int) -> None:
         # A whiteout acts on the layers below, wherever it stands in its own.
         for entry in entries:
-            folder, name = posixpath.split(entry.path)
-            if name.startswith(_WHITEOUT) and (parent := self._node(self.real(folder))):
-                if name == _OPAQUE:
-                    parent.children.clear()
-                parent.children.pop(name.removeprefix(_WHITEOUT), None)
+            folder, _, name = entry.path.rpartition("/")
+            if name.startswith(_WHITEOUT):
+                self._white_out(folder, name)
         for entry in entries:
-            folder, name = posixpath.split(entry.path)
+            folder, _, name = entry.path.rpartition("/")
             if not name.startswith(_WHITEOUT) and name != ".":
-                self._add(self._folder(folder), name, entry, layer)
+                self._add(self._make_folder(folder), name, entry, layer)
 
-    def _add(self, parent: _Node, name: str, entry: Entry, layer: int) -> None:
+    def _white_out(self, folder: str, marker: str) -> None:
+        parent = self._node(folder)
+        if not isinstance(parent, _Folder):
+            return
+        if marker == _OPAQUE:
+            parent.children.clear()
+        else:
+            parent.children.pop(marker.removeprefix(_WHITEOUT), None)
+
+    def _add(self, parent: _Folder, name: str, entry: Entry, layer: int) -> None:
         if entry.kind == "hardlink":
-            folder, other = posixpath.split(entry.target)
-            node = self._node(posixpath.join(self.real(folder), other))
-            if node is None or node.entry is None:
-                raise ReadError(
-                    f"a hard link to {entry.target}, which is missing", member=entry.path
-                )
-            parent.children[name] = _Node(node.entry, layer)
+            original = self._leaf(entry.target)
+            if original is None:
+                cause = f"a hard link to {entry.target}, which is missing"
+                raise ReadError(cause, member=entry.path)
+            parent.children[name] = _Leaf(original.entry, layer)
         elif entry.kind != "folder":
-            parent.children[name] = _Node(entry, layer)
-        elif name not in parent.children or parent.children[name].entry:
-            parent.children[name] = _Node()
+            parent.children[name] = _Leaf(entry, layer)
+        elif not isinstance(parent.children.get(name), _Folder):
+            parent.children[name] = _Folder()
 
-    def _folder(self, path: str) -> _Node:
-        node = self._root
-        for name in filter(None, self.real(path).split("/")):
-            if name not in node.children or node.children[name].entry:
-                node.children[name] = _Node()
-            node = node.children[name]
-        return node
+    def _make_folder(self, path: str) -> _Folder:
+        names = self._resolve(path)
+        if names is None:
+            raise ReadError("a layer writes into a loop of symbolic links", member=path)
+        folder = self._root
+        for name in names:
+            child = folder.children.get(name)
+            if not isinstance(child, _Folder):
+                child = folder.children[name] = _Folder()
+            folder = child
+        return folder
+
+
+def _child(node: _Folder | _Leaf | None, name: str) -> _Folder | _Leaf | None:
+    return node.children.get(name) if isinstance(node, _Folder) else None

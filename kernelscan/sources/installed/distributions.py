@@ -1,92 +1,252 @@
-"""Which installed distribution owns which file, from RECORD and conda-meta."""
+"""The records that installers keep in a file tree: dist-info, egg-info, conda-meta and dpkg.
+
+A damaged record costs only the attribution, because every file is scanned whoever lists it.
+"""
 
 from __future__ import annotations
 
 import csv
 import json
-import os
-from collections.abc import Iterator
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
 
-from kernelscan.errors import reading
-from kernelscan.model.inventory import Inventory
+from kernelscan.binary.sniff import SOURCE_SUFFIXES
+from kernelscan.model.file_tree import FileTree
+from kernelscan.model.inventory import Inventory, canonical_name
 from kernelscan.sources.files.metadata import describe
+from kernelscan.text_files import decode
+
+PYTHON_RECORDS = (".dist-info", ".egg-info", ".egg")
+
+_DPKG = "/var/lib/dpkg"
+_DPKG_FIELD = re.compile(r"^(Package|Version|Depends): *(.*)", re.MULTILINE)
+_DPKG_DEPENDENCY = re.compile(r"(?:^|[,|]) *([a-z\d][a-z\d.+-]*[a-z\d])")
+_DAMAGED_JSON = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+_LONGEST_SIZE = 20
 
 
-@dataclass(frozen=True, eq=False)
+class Recorded(NamedTuple):
+    """What a record says of one file's bytes."""
+
+    size: int | None = None
+    # In base64 in a RECORD, and in hexadecimal in conda-meta.
+    sha256: str | None = None
+
+
+NAME_ONLY = Recorded()
+
+
+@dataclass(eq=False)
 class Distribution:
+    """One installed package, as its installer recorded it."""
+
     # Its name, version, tag and requirements.
     named: Inventory
-    location: str
-    # Absolute paths, with the recorded size where there is one.
-    files: dict[str, int | None]
-    editable: bool = False
+    # The real path of the folder that it is installed into.
+    base: str
+    # Its .dist-info folder or the like, for a report.
+    location: str = ""
+    # The tree's path of a file that its installer wrote for it, such as METADATA.
+    metadata_path: str = ""
+    # By the tree's path, without source files.
+    files: dict[str, Recorded] = field(default_factory=dict)
+    # It has no list of files, so `files` is whatever lies under its import names.
+    files_are_inferred: bool = False
+    is_python: bool = False
+    is_editable: bool = False
     installer: str = ""
 
+    def delivered(self, other: Distribution) -> bool:
+        """Whether this is the conda or Debian package through which a Python package came."""
+        return other.is_python and not self.is_python and other.metadata_path in self.files
 
-def file_key(path: str) -> str:
-    return os.path.normcase(os.path.abspath(path))
+
+def python_distributions(tree: FileTree, folder: str) -> Iterator[Distribution]:
+    """The Python packages that are installed into a folder."""
+    for name in tree.names(folder):
+        if name.endswith(PYTHON_RECORDS):
+            distribution = _python_distribution(tree, folder, name)
+            has_list = distribution.files and not distribution.files_are_inferred
+            # An uninstall can leave an empty folder behind.
+            if has_list or tree.is_file(distribution.metadata_path):
+                yield distribution
 
 
-def python_distributions(folder: str, ignored: tuple[str, ...]) -> Iterator[Distribution]:
-    with reading(folder):
-        names = sorted(os.listdir(folder))
-    for name in names:
-        stem, suffix = os.path.splitext(name)
-        if suffix in (".dist-info", ".egg-info"):
-            location = os.path.join(folder, name)
-            project, version, *_ = [*stem.split("-"), None]
-            read = cache(partial(_read, location))
-            files = dict(_recorded(folder, read("RECORD"), ignored))
-            files |= _recorded(location, read("installed-files.txt"), ignored)
-            named = describe(Inventory(str(project), version, is_local=False), read)
-            yield Distribution(
-                named,
-                location,
-                files,
-                _is_editable(read("direct_url.json")),
-                read("INSTALLER").decode(errors="replace").strip(),
-            )
+def _python_distribution(tree: FileTree, folder: str, name: str) -> Distribution:
+    base = tree.real_path(folder)
+    info = posixpath.join(base, name)
+    if name.endswith(".egg"):
+        info += "/EGG-INFO"
+    metadata_name = "METADATA" if name.endswith(".dist-info") else "PKG-INFO"
+    # distutils writes the metadata as a single file.
+    metadata_path = info if tree.is_file(info) else f"{info}/{metadata_name}"
+
+    @cache
+    def read(file: str) -> bytes:
+        return tree.read(metadata_path if file == metadata_name else f"{info}/{file}")
+
+    project, _, rest = posixpath.splitext(name)[0].partition("-")
+    version = rest.partition("-")[0] or None
+    files = _paths(base, _record_rows(read("RECORD")))
+    files |= _paths(info, _listed_rows(read("installed-files.txt")))
+    has_list = bool(read("RECORD") or read("installed-files.txt"))
+    if name.endswith(".egg"):
+        files = _files_under(tree, base, [name])
+    elif not has_list:
+        import_names = _text(read("top_level.txt")).split() or [project, project.lower()]
+        files = _files_under(tree, base, _modules_named(tree, base, import_names))
+    return Distribution(
+        describe(Inventory(project, version, is_local=False), read),
+        base,
+        posixpath.join(folder, name),
+        metadata_path,
+        files,
+        files_are_inferred=not has_list,
+        is_python=True,
+        is_editable=_is_editable(read("direct_url.json")),
+        installer=_text(read("INSTALLER")).strip(),
+    )
+
+
+def _record_rows(record: bytes) -> Iterator[tuple[str, Recorded]]:
+    # importlib.metadata's `files` would raise on damage, and looks up each file on disk.
+    with suppress(csv.Error):
+        for row in csv.reader(_text(record).splitlines()):
+            if not row or row[0].endswith(SOURCE_SUFFIXES):
+                continue
+            path, digest, size = [*row, "", ""][:3]
+            algorithm, _, value = digest.partition("=")
+            has_size = size.isdecimal() and len(size) < _LONGEST_SIZE
+            sha256 = value.rstrip("=") if algorithm == "sha256" else None
+            yield path.replace("\\", "/"), Recorded(int(size) if has_size else None, sha256)
+
+
+def _listed_rows(listing: bytes) -> Iterator[tuple[str, Recorded]]:
+    """The rows of a plain list, which has one path on each line."""
+    for line in _text(listing).splitlines():
+        yield line.replace("\\", "/"), NAME_ONLY
+
+
+def _paths(folder: str, rows: Iterable[tuple[str, Recorded]]) -> dict[str, Recorded]:
+    """The rows of a record, by their paths in the tree."""
+    return {
+        posixpath.normpath(posixpath.join(folder, path)): recorded
+        for path, recorded in rows
+        if path and "\0" not in path and not path.endswith(SOURCE_SUFFIXES)
+    }
+
+
+def _modules_named(tree: FileTree, folder: str, import_names: Sequence[str]) -> list[str]:
+    """The packages and extension modules in a folder that have one of these import names."""
+    return [name for name in tree.names(folder) if name.partition(".")[0] in import_names]
+
+
+def _files_under(tree: FileTree, folder: str, names: Sequence[str]) -> dict[str, Recorded]:
+    files = {}
+    visited = set()
+    waiting = [posixpath.join(folder, name) for name in names]
+    while waiting:
+        path = waiting.pop()
+        if path.endswith(SOURCE_SUFFIXES):
+            continue
+        if tree.is_file(path):
+            files[path] = NAME_ONLY
+            continue
+        real = tree.real_path(path)
+        # A link to a folder elsewhere does not make that folder the package's.
+        is_own = posixpath.dirname(path) == folder or posixpath.dirname(real) in visited
+        if is_own and real not in visited:
+            visited.add(real)
+            waiting += [f"{path}/{name}" for name in tree.names(path)]
+    return files
 
 
 def _is_editable(direct_url: bytes) -> bool:
-    with suppress(ValueError, KeyError, TypeError):
-        return json.loads(direct_url)["dir_info"]["editable"] is True
+    with suppress(*_DAMAGED_JSON):
+        return json.loads(_text(direct_url))["dir_info"]["editable"] is True
     return False
 
 
-def _recorded(
-    folder: str, record: bytes, ignored: tuple[str, ...]
-) -> Iterator[tuple[str, int | None]]:
-    # A damaged RECORD costs only the attribution: every file is still scanned.
-    # importlib.metadata's `files` would raise, and looks up each file on disk.
-    with suppress(csv.Error):
-        for row in csv.reader(record.decode("utf-8-sig", "replace").splitlines()):
-            if row and not row[0].endswith(ignored):
-                size = int(row[-1]) if row[1:] and row[-1].isdecimal() else None
-                yield file_key(os.path.join(folder, row[0].replace("\\", "/"))), size
+def conda_distributions(tree: FileTree, prefix: str) -> Iterator[Distribution]:
+    """The packages that conda has installed into a prefix."""
+    base = tree.real_path(prefix)
+    for name in tree.names(posixpath.join(base, "conda-meta")):
+        if not name.endswith(".json"):
+            continue
+        path = posixpath.join(base, "conda-meta", name)
+        with suppress(*_DAMAGED_JSON):
+            record = json.loads(_text(tree.read(path)))
+            depends = [text for text in record.get("depends", ()) if text[:1].isalnum()]
+            requires = tuple(text.split()[0] for text in depends)
+            yield Distribution(
+                Inventory(
+                    str(record["name"]), str(record["version"]), requires=requires, is_local=False
+                ),
+                base,
+                posixpath.join(prefix, "conda-meta", name),
+                path,
+                _paths(base, _conda_rows(record).items()),
+                installer="conda",
+            )
 
 
-def conda_distributions(prefix: str, ignored: tuple[str, ...]) -> Iterator[Distribution]:
-    folder = os.path.join(prefix, "conda-meta")
-    for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
-        if name.endswith(".json"):
-            with suppress(ValueError, KeyError, TypeError, AttributeError):
-                record = json.loads(_read(folder, name))
-                paths = [path for path in record["files"] if not path.endswith(ignored)]
-                yield Distribution(
-                    Inventory(str(record["name"]), str(record["version"]), is_local=False),
-                    os.path.join(folder, name),
-                    dict.fromkeys(file_key(os.path.join(prefix, path)) for path in paths),
-                    installer="conda",
-                )
+def _conda_rows(record: Any) -> dict[str, Recorded]:
+    rows = dict.fromkeys(record["files"], NAME_ONLY)
+    for row in (record.get("paths_data") or {}).get("paths", ()):
+        if row.get("_path") in rows and row.get("path_type") == "hardlink":
+            size, sha256 = row.get("size_in_bytes"), row.get("sha256_in_prefix")
+            rows[row["_path"]] = Recorded(size, str(sha256) if sha256 else None)
+    return rows
 
 
-def _read(folder: str, name: str) -> bytes:
-    path = os.path.join(folder, name)
-    if not os.path.isfile(path):
-        return b""
-    with reading(path), open(path, "rb") as file:
-        return file.read()
+def merge_conda(
+    tree: FileTree, python: Sequence[Distribution], conda: Iterable[Distribution]
+) -> list[Distribution]:
+    """The packages of both lists, where a conda package and its namesake in Python are one.
+
+    The Python package gains conda's files, because a RECORD may miss those outside site-packages.
+    """
+    by_name: dict[str, list[Distribution]] = {}
+    for distribution in python:
+        by_name.setdefault(canonical_name(distribution.named.name), []).append(distribution)
+    merged = list(python)
+    for package in conda:
+        inside = posixpath.join(package.base, "")
+        namesakes = by_name.get(canonical_name(package.named.name), [])
+        namesake = next((each for each in namesakes if each.base.startswith(inside)), None)
+        if namesake is None:
+            merged.append(package)
+            continue
+        for path in package.files:
+            # conda's record outlives an upgrade by pip, so what it lists may be gone by right.
+            if path not in namesake.files and tree.is_file(path):
+                namesake.files[path] = NAME_ONLY
+    return merged
+
+
+def debian_distributions(tree: FileTree) -> Iterator[Distribution]:
+    """The packages that dpkg has installed into the tree's root."""
+    lists = {}
+    for name in tree.names(f"{_DPKG}/info"):
+        if name.endswith(".list"):
+            package = name.removesuffix(".list").partition(":")[0]
+            lists[package] = f"{_DPKG}/info/{name}"
+    for paragraph in _text(tree.read(f"{_DPKG}/status")).split("\n\n"):
+        fields = dict(_DPKG_FIELD.findall(paragraph))
+        path = lists.pop(fields.get("Package", ""), None)
+        if path is None:
+            continue
+        requires = tuple(_DPKG_DEPENDENCY.findall(fields.get("Depends", "")))
+        named = Inventory(
+            fields["Package"], fields.get("Version"), requires=requires, is_local=False
+        )
+        yield Distribution(named, "/", path, path, _paths("/", _listed_rows(tree.read(path))))
+
+
+def _text(data: bytes) -> str:
+    return decode(data, "replace")

@@ -25,8 +25,8 @@ def describe_origin(layout: Layout, distributions: Sequence[Distribution]) -> Or
     versions = _VERSION.findall(site)[-1:] or [
         f"3.{match[1]}" for tag in tags if (match := _EXACT_PYTHON.match(tag))
     ]
-    version = _commonest(versions)
-    tool = _commonest([name for name in installers.values() if name in ("pip", "uv")])
+    version = commonest(versions)
+    tool = commonest([name for name in installers.values() if name in ("pip", "uv")])
     return Origin(
         is_installed=True,
         python=layout.python or _interpreter(site, version),
@@ -37,7 +37,7 @@ def describe_origin(layout: Layout, distributions: Sequence[Distribution]) -> Or
     )
 
 
-def _commonest(values: Sequence[str]) -> str | None:
+def commonest(values: Sequence[str]) -> str | None:
     return Counter(values).most_common(1)[0][0] if values else None
 
 
@@ -58,7 +58,7 @@ def _foreign_platform(tags: Sequence[str], site: str) -> str | None:
     """None if the environment is for this machine, whose C library then decides."""
     import platform
 
-    machine = _commonest([match[0] for tag in tags if (match := _MACHINE.search(tag))])
+    machine = commonest([match[0] for tag in tags if (match := _MACHINE.search(tag))])
     if machine is None and os.path.basename(os.path.dirname(site)) == "Lib":
         machine = "win_amd64"
     if machine is None or (sys.platform == "linux" and machine == platform.machine()):

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 
 from kernelscan.binary.reader import FileFacts
 from kernelscan.errors import ReadError, UsageError, reading
-from kernelscan.model.installation import InstalledSet, Unjudged
+from kernelscan.model.installation import InstalledFiles, InstalledSet, Unjudged
 from kernelscan.model.inventory import Inventory
-from kernelscan.sources.files.identity import assemble_from_disk
 from kernelscan.sources.files.members import Member
 from kernelscan.sources.files.walker import Walker
 from kernelscan.sources.files.work import ScanOptions
 from kernelscan.sources.installed.conda_names import conda_prefix
-from kernelscan.sources.installed.distributions import Distribution
+from kernelscan.sources.installed.disk import sha256_of
 from kernelscan.sources.installed.layout import (
     Layout,
     active_prefix,
@@ -21,18 +21,22 @@ from kernelscan.sources.installed.layout import (
     own_layout,
     with_python_path,
 )
-from kernelscan.sources.installed.listing import list_environment
+from kernelscan.sources.installed.listing import Listing
 from kernelscan.sources.installed.origin import describe_origin
+from kernelscan.sources.installed.ownership import Evidence
+from kernelscan.sources.installed.packages import ScannedFile, read_packages
 
-# A distribution, or the top folder of files that none claims.
-Owner = Distribution | str
+_SOURCE_NOT_FOUND = "it is an editable install whose source folder was not found; scan that folder"
 
 
 def read_requested(path: str | None, conda_name: str | None, options: ScanOptions) -> InstalledSet:
+    """Read the environment with this path or conda name, or else the active one."""
     if path and conda_name:
         raise UsageError("give an environment's path or its name, not both")
-    if named := (conda_prefix(conda_name) if conda_name else path):
-        return read_environment(find_layout(named), options)
+    if conda_name:
+        path = conda_prefix(conda_name)
+    if path:
+        return read_environment(find_layout(path), options)
     if active := active_prefix():
         return read_environment(with_python_path(find_layout(active)), options)
     # With none active, kernelscan's own is meant only if it is the one with the GPU packages.
@@ -48,45 +52,56 @@ def read_requested(path: str | None, conda_name: str | None, options: ScanOption
 
 
 def read_environment(layout: Layout, options: ScanOptions) -> InstalledSet:
-    listing = list_environment(layout)
-    folder, distributions = listing.folder, listing.distributions
-
-    def read(file: Member) -> list[FileFacts] | ReadError:
-        try:
-            with reading(layout.name):
-                return Walker(options).read(file)
-        except ReadError as error:
-            return error
-
-    options.progress.expect(layout.name, sum(file.size for file in listing.files))
-    owned: dict[Owner, list[tuple[Member, list[FileFacts]]]] = {d: [] for d in distributions}
-    damaged: set[Owner] = set()
-    errors = list(folder.errors)
-    for file, result in zip(listing.files, folder.map(listing.files, read, options), strict=True):
-        if isinstance(result, ReadError):
-            errors.append(result)
-            damaged.add(listing.owner(file))
-        elif result:
-            owned.setdefault(listing.owner(file), []).append((file, result))
-    packages = []
-    for owner, files in owned.items():
-        if owner in damaged:
-            continue
-        if isinstance(owner, Distribution):
-            packages.append(assemble_from_disk(owner.named, owner.location, files))
-        else:
-            stray = assemble_from_disk(Inventory(f"{owner} (no distribution)"), layout.name, files)
-            packages += [stray] if stray.holds_gpu_files else []
-    reason = "it is an editable install whose source folder was not found; scan that folder"
+    listing = Listing(layout)
+    tree, distributions = listing.tree, listing.distributions
+    files = _scan(listing, layout.name, options)
+    errors = list(listing.folder.errors)
+    placed = []
+    for package in read_packages(tree, distributions, files, Evidence(sha256_of)):
+        if package.errors:
+            errors += package.errors
+        elif package.distribution:
+            source = package.distribution.location.replace("/", os.sep)
+            placed.append((replace(package.inventory, source=source), package.placement))
+        elif package.inventory.holds_gpu_files:
+            placed.append((replace(package.inventory, source=layout.name), package.placement))
     unjudged = [
-        Unjudged(d.named.title, reason, may_hold_kernels=False)
-        for d in distributions
-        if d.editable and d not in listing.followed
+        Unjudged(distribution.named.title, _SOURCE_NOT_FOUND, may_hold_kernels=False)
+        for distribution in distributions
+        if distribution.is_editable and distribution not in listing.with_source
     ]
+    site_packages = tree.real_path(layout.own_site) if layout.own_site else None
     return InstalledSet(
         layout.name,
-        tuple(packages),
+        tuple(inventory for inventory, _ in placed),
         tuple(unjudged),
-        tuple(errors),
+        tuple(dict.fromkeys(errors)),
         origin=describe_origin(layout, distributions),
+        installed=InstalledFiles(tree, tuple(placed), site_packages),
     )
+
+
+def _scan(listing: Listing, source: str, options: ScanOptions) -> list[ScannedFile]:
+    """Read each file once, and keep every name of those that hold compiled code."""
+
+    def read(file: Member) -> tuple[list[FileFacts], ReadError | None]:
+        try:
+            with reading(source):
+                return [facts.moved(file.name, "") for facts in Walker(options).read(file)], None
+        except ReadError as error:
+            return [], error
+
+    files = listing.files()
+    options.progress.expect(source, sum(file.size for file in files))
+    results = listing.folder.map(list(files), read, options)
+    scanned = []
+    for (file, names), (facts, error) in zip(files.items(), results, strict=True):
+        if not facts and not error:
+            continue
+        for each in names:
+            path = listing.path_of(each)
+            fallback = Inventory(f"{each.name.partition('/')[0]} (no distribution)")
+            scanned.append(ScannedFile(path, each.name, file, facts, error, fallback, each.outside))
+            if facts:
+                listing.tree.remember(path, facts)
+    return scanned

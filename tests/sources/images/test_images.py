@@ -139,7 +139,7 @@ def changed(files, change):
         (changed(layout(TAR, compress=bytes), lambda tar: None), "missing"),
         (layout(TAR[:900]), "cut short"),
         (layout(TAR, compress=lambda tar: gzip.compress(tar)[:-30]), "cut short"),
-        (layout({"a": Symlink("b"), "b": Symlink("/a")}), "loop"),
+        (layout({"a": Symlink("b"), "b": Symlink("/a"), "a/x": b""}), "loop"),
         (layout({"a/../../x": b""}), "leaves"),
         (layout({"a": Hardlink("gone")}), "missing"),
         (layout(TAR) | {"index.json": b'{"manifests": [{"digest": "sha256:../x"}]}'}, "digest"),

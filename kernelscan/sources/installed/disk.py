@@ -1,0 +1,89 @@
+"""This machine's disk as a file tree."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable
+from functools import partial
+
+from kernelscan import limits
+from kernelscan.binary import sniff
+from kernelscan.binary.reader import FileFacts
+from kernelscan.errors import reading
+from kernelscan.model.inventory import Binary
+from kernelscan.sources.files.folder import DiskFile
+from kernelscan.sources.files.walker import Walker
+from kernelscan.sources.files.work import ScanOptions
+
+
+class DiskTree:
+    """A FileTree that reads on demand. It also takes relative paths, and those of Windows."""
+
+    def __init__(self) -> None:
+        self._real_paths: dict[str, str] = {}
+        self._binaries: dict[str, Binary | None] = {}
+
+    def real_path(self, path: str) -> str:
+        if path not in self._real_paths:
+            self._real_paths[path] = os.path.realpath(path).replace(os.sep, "/")
+        return self._real_paths[path]
+
+    def is_file(self, path: str) -> bool:
+        return os.path.isfile(path)
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def names(self, folder: str) -> list[str]:
+        if not self.is_folder(folder):
+            return []
+        with reading(folder):
+            return sorted(os.listdir(folder))
+
+    def size(self, path: str) -> int | None:
+        return os.path.getsize(path) if self.is_file(path) else None
+
+    def read(self, path: str) -> bytes:
+        size = self.size(path)
+        if size is None or size > limits.IMAGE_DOCUMENT_BYTES:
+            return b""
+        with reading(path), open(path, "rb") as file:
+            return file.read()
+
+    def binary(self, path: str) -> Binary | None:
+        real = self.real_path(path)
+        if real not in self._binaries:
+            self.remember(real, _read_binary(real))
+        return self._binaries[real]
+
+    def remember(self, path: str, facts: Iterable[FileFacts]) -> None:
+        """Keep what a scan found in a file, so that `binary` need not read it again."""
+        real = self.real_path(path)
+        self._binaries[real] = binary_among(facts, real)
+
+
+def binary_among(facts: Iterable[FileFacts], path: str) -> Binary | None:
+    """The binary that a file is, from facts that are relative to it. An archive is none."""
+    for each in facts:
+        if each.binary and not each.path:
+            return each.binary._replace(path=path)
+    return None
+
+
+def _read_binary(path: str) -> list[FileFacts]:
+    if not os.path.isfile(path):
+        return []
+    with reading(path):
+        file = DiskFile(path, path, os.path.getsize(path))
+        if sniff.identify(file.head(), path) in sniff.CONTAINERS:
+            return []
+        return [facts.moved(path, "") for facts in Walker(ScanOptions()).read_unnamed(file)]
+
+
+def sha256_of(path: str) -> bytes:
+    digest = hashlib.sha256()
+    with reading(path), open(path, "rb") as file:
+        for chunk in iter(partial(file.read, limits.MIB), b""):
+            digest.update(chunk)
+    return digest.digest()
