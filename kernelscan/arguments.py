@@ -17,7 +17,7 @@ DriverName = str | float
 
 
 class WrongTypeError(UsageError, TypeError):
-    pass
+    """An argument of the wrong type."""
 
 
 def wrong_type(value: object, name: str, wanted: str) -> WrongTypeError:
@@ -25,6 +25,7 @@ def wrong_type(value: object, name: str, wanted: str) -> WrongTypeError:
 
 
 def expect(value: Value, kind: Any, name: str, wanted: str) -> Value:
+    """The value, if it is of this kind. `name` and `wanted` word the error otherwise."""
     # To Python, True is a number.
     if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
         raise wrong_type(value, name, wanted)
@@ -32,23 +33,25 @@ def expect(value: Value, kind: Any, name: str, wanted: str) -> Value:
 
 
 def one_or_many(value: Any) -> list[Any]:
+    """A list of the items of a collection, or of one lone value."""
     is_one = isinstance(value, str | bytes | os.PathLike) or not isinstance(value, Iterable)
     return [value] if is_one else list(value)
 
 
 def gpu_text(gpu: object) -> str:
+    """The name of a GPU that was given as text, a number or a pair such as (9, 0)."""
     if isinstance(gpu, tuple | list) and _is_capability(gpu):
         return f"{gpu[0]}.{gpu[1]}"
-    return str(
-        expect(gpu, str | int | float, "a GPU", 'a name such as "H100" or a pair like (9, 0)')
-    )
+    expect(gpu, str | int | float, "a GPU", 'a name such as "H100" or a pair like (9, 0)')
+    return str(gpu)
 
 
 def gpu_texts(gpus: object) -> list[str]:
+    """The names of one GPU or of several."""
     given = one_or_many(gpus)
     return [gpu_text(given)] if _is_capability(given) else list(map(gpu_text, given))
 
 
 def _is_capability(items: tuple[Any, ...] | list[Any]) -> bool:
-    """(8, 6) is one GPU, and (80, 86) are two."""
+    """Whether the items are one capability: (8, 6) is one GPU, and (80, 86) are two."""
     return len(items) == 2 and all(type(item) is int for item in items) and items[1] < 10

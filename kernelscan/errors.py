@@ -32,7 +32,7 @@ class LimitError(ReadError):
 
 
 class DamagedCodeError(ReadError):
-    """What could not be read is a binary or holds one, so it cannot be passed over."""
+    """A binary, or an archive that holds one, could not be read. It is never passed over."""
 
 
 class ForbiddenError(ReadError):
@@ -49,7 +49,10 @@ class UnresolvableError(ReadError):
 
 @contextmanager
 def reading(source: str = "", member: str = "") -> Iterator[None]:
-    """Say where a failure happened; the parsers know the cause but not the file."""
+    """Turn a failure inside the block into a ReadError that names the file and its member.
+
+    The parsers know the cause of a failure, but not the file.
+    """
     try:
         yield
     except ReadError as error:

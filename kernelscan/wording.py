@@ -34,21 +34,24 @@ def command_line(words: Iterable[str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, as in "1 module" and "2,000 modules"."""
     return f"{count:,} {noun if count == 1 else noun + 's'}"
 
 
 def share(part: int, whole: int) -> str:
-    """So many of a library's modules."""
+    """A part of a library's modules, as in "3 of 40 modules"."""
     return "its only module" if whole == 1 else f"{part:,} of {whole:,} modules"
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:
+    """The items with commas between them, and a count of those beyond `most`."""
     words = [str(item) for item in items]
     extra = len(words) - most
     return ", ".join(words[:most]) + (f" and {extra:,} more" if extra > 0 else "")
 
 
 def size(count: float) -> str:
+    """A number of bytes, as in "1.5 MiB"."""
     for unit, name in ((limits.GIB, "GiB"), (limits.MIB, "MiB"), (limits.KIB, "KiB")):
         if abs(count) >= unit:
             return f"{_short(count / unit)} {name}"
@@ -56,18 +59,25 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
+    """A time in the unit that suits it, as in "2.5 min"."""
     if seconds < 90:
         return f"{_short(max(seconds, 0.1))} s"
-    return f"{_short(seconds / 60)} min" if seconds < 7200 else f"{_short(seconds / 3600)} h"
+    if seconds < 7200:
+        return f"{_short(seconds / 60)} min"
+    return f"{_short(seconds / 3600)} h"
 
 
 def duration_range(seconds: tuple[float, float]) -> str:
-    low, high = map(duration, seconds)
+    """A range of times, as in "3 to 6 s" and "50 s to 2 min"."""
     if seconds[1] < 1:
         return "under 1 s"
+    low, high = map(duration, seconds)
     low_number, low_unit = low.split()
-    return f"{low_number if high.endswith(' ' + low_unit) else low} to {high}"
+    if high.endswith(f" {low_unit}"):
+        return f"{low_number} to {high}"
+    return f"{low} to {high}"
 
 
 def _short(value: float) -> str:
+    """A number with one decimal below ten, and with none from there on."""
     return f"{value:.1f}".removesuffix(".0") if abs(value) < 10 else f"{value:.0f}"

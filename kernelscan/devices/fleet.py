@@ -37,15 +37,17 @@ class Node(NamedTuple):
 
 @dataclass(frozen=True)
 class Fleet:
+    """The nodes of one listing."""
+
     source: str
     nodes: tuple[Node, ...]
-    # Those without a GPU that is judged.
+    # The names of the nodes that have no GPU to judge.
     others: tuple[str, ...] = ()
     # A scheduler listed all of its nodes, as opposed to a person those that matter.
     is_cluster: bool = False
 
     def devices(self, default: Driver | None) -> list[AnyDevice]:
-        """One for each pair of a GPU and a driver."""
+        """One device for each pair of a GPU and a driver, with the nodes that have it."""
         names: dict[AnyDevice, dict[str, None]] = defaultdict(dict)
         for node in self.nodes:
             if node.gpu:
@@ -53,30 +55,35 @@ class Fleet:
         return [device._replace(nodes=tuple(nodes)) for device, nodes in names.items()]
 
     def for_vendors(self, vendors: Collection[Vendor]) -> Fleet:
-        """Without a cluster's nodes of other vendors, unless it has nothing else."""
-        kept = tuple(node for node in self.nodes if node.vendor in (*vendors, None))
-        if not (self.is_cluster and any(node.vendor for node in kept)) or kept == self.nodes:
+        """A cluster without the nodes of other vendors, unless it has nothing else."""
+        if not self.is_cluster:
+            return self
+        kept = tuple(node for node in self.nodes if node.vendor is None or node.vendor in vendors)
+        if kept == self.nodes or not any(node.vendor for node in kept):
             return self
         left_out = {node.name for node in self.nodes} - {node.name for node in kept}
         return replace(self, nodes=kept, others=tuple(sorted({*self.others, *left_out})))
 
     @property
     def unknown(self) -> list[Node]:
+        """The nodes whose GPU could not be identified."""
         return [node for node in self.nodes if node.gpu is None]
 
 
 def split_list(text: str) -> list[str]:
-    """At commas, but not those within brackets, as Slurm writes."""
+    """The items of one of Slurm's lists, whose commas within brackets separate nothing."""
     return _OUTSIDE_BRACKETS.findall(text)
 
 
 def machines(names: Iterable[str]) -> int:
-    """hazel[01-04],oak is five."""
+    """The number of machines that these names stand for: hazel[01-04],oak is five."""
+    count = 0
+    for name in set(names):
+        for host in split_list(name):
+            count += prod(_numbers_in(ranges) for ranges in _RANGES.findall(host))
+    return count
 
-    def size(ranges: str) -> int:
-        return sum(
-            abs(int(last or first) - int(first)) + 1 for first, last in _RANGE.findall(ranges)
-        )
 
-    hosts = (host for name in set(names) for host in split_list(name))
-    return sum(prod(map(size, _RANGES.findall(host))) for host in hosts)
+def _numbers_in(ranges: str) -> int:
+    """The count of numbers in a list such as 01-04,07."""
+    return sum(abs(int(last or first) - int(first)) + 1 for first, last in _RANGE.findall(ranges))

@@ -1,4 +1,4 @@
-"""From the names that users give to the devices of either vendor."""
+"""Turn the names that users give into the devices of either vendor."""
 
 from __future__ import annotations
 
@@ -24,9 +24,14 @@ LOCAL = "local"
 
 
 def parse_gpu(text: str) -> AnyGpu:
-    """A name that both vendors use, such as 780M, is NVIDIA's unless it says otherwise."""
+    """The GPU that a name or a cloud instance type means. Raises UsageError.
+
+    A name that both vendors use, such as 780M, is NVIDIA's unless it says otherwise.
+    """
+    model = text
     # Every instance type has one of these characters, and the table is slow to try.
-    model = (gpu_of_instance(text) if re.search(r"[._-]", text) else None) or text
+    if re.search(r"[._-]", text):
+        model = gpu_of_instance(text) or text
     if amd_gpus.sounds_like_amd(model):
         return amd_gpus.parse_gpu(model)
     try:
@@ -53,17 +58,21 @@ def _instances() -> list[dict[str, str]]:
 
 
 def device_of(gpu: AnyGpu, version: str = "", driver: drivers.Driver | None = None) -> AnyDevice:
-    """`version` is what followed the @. `driver` serves an NVIDIA GPU without one."""
+    """A GPU with its driver or its ROCm release.
+
+    `version` is what followed the @. `driver` serves an NVIDIA GPU without one.
+    """
     if isinstance(gpu, AmdGpu):
         return AmdDevice(gpu, parse_release(version) if version else None)
     return Device.of(gpu, drivers.parse_driver(version) if version else driver)
 
 
 def resolve_devices(names: Iterable[str], driver: drivers.Driver | None) -> list[AnyDevice]:
+    """The devices for names such as H100, T4@535 and local."""
     devices = []
     for text in names:
-        name, has_own, version = text.partition("@")
-        if has_own and not version.strip():
+        name, at_sign, version = text.partition("@")
+        if at_sign and not version.strip():
             raise UsageError(f"unknown driver ''; {text!r} needs a version after its @")
         if name.strip().lower() == LOCAL:
             devices += _local_with(version, driver)
@@ -73,7 +82,7 @@ def resolve_devices(names: Iterable[str], driver: drivers.Driver | None) -> list
 
 
 def detect() -> list[AnyDevice]:
-    """Raises NoLocalGpuError if there is none."""
+    """The devices of this machine. Raises NoLocalGpuError if there is none."""
     found: list[AnyDevice] = [*amd_local.detect()]
     try:
         return [*local.detect(), *found]
@@ -84,7 +93,10 @@ def detect() -> list[AnyDevice]:
 
 
 def with_driver(device: AnyDevice, driver: drivers.Driver | None) -> AnyDevice:
-    return device._replace(driver=driver) if driver and isinstance(device, Device) else device
+    """The device with this driver, if one is given and the device is NVIDIA's."""
+    if driver and isinstance(device, Device):
+        return device._replace(driver=driver)
+    return device
 
 
 def of_nvidia(devices: Iterable[AnyDevice]) -> list[Device]:
@@ -92,22 +104,25 @@ def of_nvidia(devices: Iterable[AnyDevice]) -> list[Device]:
 
 
 def suited(devices: Sequence[AnyDevice], vendors: Sequence[Vendor]) -> list[AnyDevice]:
-    """Of this machine's GPUs, only those of one vendor: the first that there is code for.
+    """The devices, keeping of this machine's only those of the first vendor in `vendors`.
 
     Many machines with an NVIDIA card also have AMD graphics, which nobody computes on.
     """
-    present = [v for v in VENDORS if any(d.local and d.gpu.vendor is v for d in devices)]
-    chosen = [vendor for vendor in vendors if vendor in present] or present
-    return [device for device in devices if not device.local or device.gpu.vendor is chosen[0]]
+    present = {device.gpu.vendor for device in devices if device.local}
+    chosen = next((vendor for vendor in (*vendors, *VENDORS) if vendor in present), None)
+    return [device for device in devices if not device.local or device.gpu.vendor is chosen]
 
 
 def _local_with(version: str, driver: drivers.Driver | None) -> list[AnyDevice]:
+    """This machine's devices, with the driver or ROCm release of local@VERSION."""
     found = detect()
     if not version:
         return [with_driver(device, driver) for device in found]
-    if "rocm" not in version.lower() and (nvidia := of_nvidia(found)):
+    nvidia = of_nvidia(found)
+    if nvidia and "rocm" not in version.lower():
         return [with_driver(device, drivers.parse_driver(version)) for device in nvidia]
     release = parse_release(version)
-    if not (amd := [d._replace(release=release) for d in found if isinstance(d, AmdDevice)]):
+    amd = [device for device in found if isinstance(device, AmdDevice)]
+    if not amd:
         raise local.NoLocalGpuError("no AMD GPU found on this machine")
-    return [*amd]
+    return [device._replace(release=release) for device in amd]

@@ -8,12 +8,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
 from typing import Literal, NamedTuple
 
 from kernelscan.limits import KIB
 from kernelscan.model.targets import Target, in_order
-from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor
+from kernelscan.model.vendors import AMD, NVIDIA, Vendor
 from kernelscan.version import READER_VERSION
 
 Version = tuple[int, int]
@@ -84,24 +83,28 @@ class ModuleGroup:
 
     @property
     def weight(self) -> int:
-        """The amount of code, counted once however many targets it was built for."""
+        """The size of its code, counted once however many targets it was built for."""
         return max((size.inflated for size in self.sizes), default=0)
 
 
 def targets_of(groups: Iterable[ModuleGroup]) -> list[Target]:
+    """Every target that one of these groups has an image for, in order."""
     return in_order({image.target for group in groups for image in group.images})
 
 
 def as_filed(groups: Iterable[ModuleGroup]) -> tuple[ModuleGroup, ...]:
-    """With the targets that the entry headers give, whatever the PTX text says."""
+    """The groups with the targets that their entry headers give, whatever the PTX text says."""
 
     def filed(image: Image) -> Image:
-        return image._replace(target=image.filed_as, filed_as=None) if image.filed_as else image
+        if image.filed_as is None:
+            return image
+        return image._replace(target=image.filed_as, filed_as=None)
 
     return tuple(replace(group, images=tuple(map(filed, group.images))) for group in groups)
 
 
 def count_targets(groups: Iterable[ModuleGroup]) -> dict[str, int]:
+    """The number of images for each target, by its name."""
     counts: Counter[Target] = Counter()
     for group in as_filed(groups):
         for image in group.images:
@@ -110,6 +113,7 @@ def count_targets(groups: Iterable[ModuleGroup]) -> dict[str, int]:
 
 
 def bytes_per_target(groups: Iterable[ModuleGroup]) -> dict[Target, int]:
+    """The bytes that each target's images take up in their file."""
     totals: Counter[Target] = Counter()
     for group in groups:
         for image, size in zip(group.images, group.sizes, strict=True):
@@ -138,10 +142,12 @@ class Library:
 
     @property
     def is_used(self) -> bool:
+        """Whether the workload runs any of its code."""
         return bool(self.used) or self.generates_used_code
 
     @property
     def workload_modules(self) -> int:
+        """The number of its modules that the workload loads."""
         return len(self.used)
 
     @property
@@ -156,7 +162,7 @@ class Library:
 
     @property
     def targets(self) -> dict[str, int]:
-        """Images per target."""
+        """The number of images for each target."""
         return count_targets(self.groups)
 
     @property
@@ -174,17 +180,20 @@ class Library:
 
     @cached_property
     def is_unlinked(self) -> bool:
-        """It has relocatable code that never went through a device link."""
+        """Whether it has relocatable code that never went through a device link."""
         is_linked = any(group.device_linked for group in self.groups)
         return self.kind == "binary" and bool(self.link_inputs) and not is_linked
 
     @cached_property
     def judged_groups(self) -> list[ModuleGroup]:
+        """The groups that have to load on a GPU, and so decide its verdict."""
         if self.kind == "link-input":
             return []
         groups = (*self.groups, *self.embedded)
-        own = [group for group in groups if group.has_kernels or self.every_module_counts]
-        return own + self.link_inputs if self.is_unlinked else own
+        judged = [group for group in groups if group.has_kernels or self.every_module_counts]
+        if self.is_unlinked:
+            judged += self.link_inputs
+        return judged
 
 
 @dataclass(frozen=True)
@@ -207,7 +216,7 @@ class Binary(NamedTuple):
 
     @property
     def names(self) -> set[str]:
-        """What another binary can call it, in lower case."""
+        """The names by which another binary can ask for it, in lower case."""
         return {name.lower() for name in (posixpath.basename(self.path), self.soname) if name}
 
 
@@ -289,6 +298,7 @@ class Inventory:
 
     @cached_property
     def binary_at(self) -> dict[str, Binary]:
+        """Its binaries by their paths."""
         return {binary.path: binary for binary in self.binaries}
 
     @property
@@ -297,9 +307,11 @@ class Inventory:
 
     @property
     def platform(self) -> str | None:
+        """The platform part of its wheel tag, such as win_amd64."""
         return self.tag.rpartition("-")[2] if self.tag else None
 
     def seen_by(self, vendor: Vendor) -> Inventory:
+        """This inventory with that vendor's code in `libraries` and `module_loaders`."""
         return self if vendor is NVIDIA else self._for_amd
 
     @cached_property
@@ -325,32 +337,42 @@ class Inventory:
 
     @property
     def has_rocm_code(self) -> bool:
-        return self._for_amd.has_code if self.rocm_libraries else False
+        return bool(self.rocm_libraries) and self._for_amd.has_code
 
     @cached_property
     def vendors(self) -> tuple[Vendor, ...]:
-        """Those that it has code for; failing that, those that it is evidently made for."""
-        has_code = (self.has_cuda_code, self.has_rocm_code or bool(self.rocm_damage))
-        is_made_for = (self.generates_code, self.is_for_amd)
-        return tuple(compress(VENDORS, has_code if any(has_code) else is_made_for))
+        """The vendors that it has code for or, if it has none, that it is evidently made for."""
+        for_nvidia = self.has_cuda_code
+        for_amd = self.has_rocm_code or bool(self.rocm_damage)
+        if not for_nvidia and not for_amd:
+            for_nvidia, for_amd = self.generates_code, self.is_for_amd
+        vendors = []
+        if for_nvidia:
+            vendors.append(NVIDIA)
+        if for_amd:
+            vendors.append(AMD)
+        return tuple(vendors)
 
     @property
     def generates_code(self) -> bool:
-        """It has no CUDA code, and yet it is made for NVIDIA GPUs."""
+        """Whether it has no CUDA code, but compiles or loads some at run time."""
         is_caller = bool(self.module_loaders or self.nvrtc_users)
         return is_caller and not (self.has_cuda_code or self.amd_libraries or self._needs(_HIP))
 
     @property
     def is_unused(self) -> bool:
+        """Whether there is a workload, and it runs none of this package's code."""
         return self.workload is not None and not any(lib.is_used for lib in self.libraries)
 
     @property
     def is_for_amd(self) -> bool:
+        """Whether it holds files for AMD GPUs, or needs a library of ROCm."""
         has_files = self.amd_libraries or self.rocm_libraries or self.rocm_data or self.rocm_damage
         return bool(has_files) or self._needs(_ROCM_LIBRARY)
 
     @cached_property
     def ships_hip(self) -> bool:
+        """Whether it brings its own copy of the HIP runtime."""
         return any(_HIP.search(posixpath.basename(binary.path)) for binary in self.binaries)
 
     def _needs(self, library: re.Pattern[str]) -> bool:
@@ -364,18 +386,21 @@ class Inventory:
 
     @property
     def toolkits(self) -> list[Version]:
+        """The CUDA versions that built its judged libraries, oldest first."""
         return sorted({lib.toolkit for lib in self.libraries if lib.toolkit and lib.judged_groups})
 
 
 def common_use(packages: Iterable[Inventory]) -> WorkloadUse | None:
-    """Their workload, with the kernels that none of them holds."""
-    if not (uses := {package.workload for package in packages if package.workload}):
+    """The workload of these packages, with the kernels that none of them holds."""
+    uses = {package.workload for package in packages if package.workload}
+    if not uses:
         return None
     unmatched = set.intersection(*(set(use.unmatched) for use in uses))
     return uses.pop()._replace(unmatched=tuple(sorted(unmatched)))
 
 
 def without_workload(package: Inventory) -> Inventory:
+    """The package as if it had been scanned without a workload."""
     if package.workload is None:
         return package
     whole = (replace(lib, used=(), generates_used_code=False) for lib in package.libraries)
@@ -383,6 +408,7 @@ def without_workload(package: Inventory) -> Inventory:
 
 
 def dotted(version: Iterable[int]) -> str:
+    """A version as text: (12, 8) is 12.8."""
     return ".".join(map(str, version))
 
 
@@ -392,6 +418,8 @@ def parse_version(text: str) -> Version:
 
 
 def canonical_name(name: str) -> str:
+    """A package's name as indexes compare it: My_Lib is my-lib."""
+    # Imported late, because it is slow to import and a plain scan compares no names.
     from packaging.utils import canonicalize_name
 
     return canonicalize_name(name)
@@ -403,4 +431,5 @@ def is_vendored_path(path: str) -> bool:
 
 
 def is_extension_path(path: str) -> bool:
+    """Whether a file is named as a Python extension module is."""
     return bool(_EXTENSION.search(path))

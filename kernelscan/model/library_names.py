@@ -13,6 +13,11 @@ _VARIANT_TAG = re.compile(
 )
 # These also have an untagged sibling: _swigfaiss.so and _swigfaiss_avx2.so.
 _OPTIONAL_TAG = re.compile(r"[_-]avx\d*(?:_spr)?(?![a-z\d])|(?<=\.so)(?:\.\d+)+$")
+# Kernels that are in no fatbin, by the library that generates or unpacks them at run time.
+_GENERATED_KERNELS = {
+    "cublaslt": re.compile(r"nvjet_|void cutlass::Kernel2?<cutlass_\d\d_"),
+    "cudnn_engines_runtime_compiled": re.compile(r"cudnn_generated_"),
+}
 
 
 def stem(path: str) -> str:
@@ -27,16 +32,9 @@ def variant_key(path: str) -> str:
     return _VARIANT_TAG.sub(lambda match: f"<{''.join(match.groups(''))}>", untagged)
 
 
-# Kernels that are in no fatbin, by the library that makes or unpacks them at run time.
-_MAKERS = {
-    "cublaslt": re.compile(r"nvjet_|void cutlass::Kernel2?<cutlass_\d\d_"),
-    "cudnn_engines_runtime_compiled": re.compile(r"cudnn_generated_"),
-}
-
-
 def maker_of(kernel: str) -> str | None:
-    """The stem of the library that makes this kernel at run time, if one is known to."""
-    for library, pattern in _MAKERS.items():
+    """The stem of the library that generates this kernel at run time, if one is known to."""
+    for library, pattern in _GENERATED_KERNELS.items():
         if pattern.match(kernel):
             return library
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -40,6 +40,7 @@ class Edge(NamedTuple):
 
 @lru_cache(maxsize=8192)
 def parsed(text: str) -> Requirement | None:
+    """A line of Requires-Dist as a requirement, or None if it is malformed."""
     from packaging.requirements import InvalidRequirement, Requirement
 
     with suppress(InvalidRequirement, RecursionError):
@@ -48,6 +49,7 @@ def parsed(text: str) -> Requirement | None:
 
 
 def name_of(text: str) -> str:
+    """The canonical name that a requirement starts with."""
     match = _NAME.match(text)
     return canonical_name(match[0]) if match else ""
 
@@ -58,24 +60,41 @@ def required_names(package: Inventory) -> set[str]:
 
 
 def edges(packages: Sequence[Inventory]) -> Iterator[Edge]:
-    """Nothing records which extras or markers applied, so what is installed has to tell."""
+    """Every requirement that one of these packages has of another.
+
+    Nothing records which extras or markers applied, so what is installed has to tell.
+    """
     positions = {canonical_name(package.name): index for index, package in enumerate(packages)}
     for source, package in enumerate(packages):
-        by_extra: dict[str | None, list[str]] = defaultdict(list)
-        for text in package.requires:
-            by_extra[match[1] if (match := _EXTRA.search(text)) else None].append(text)
-        for extra, texts in by_extra.items():
-            targets = {text: positions.get(name_of(text)) for text in texts}
-            if extra and any(t is None and not _OTHER_MARKER.search(x) for x, t in targets.items()):
+        for extra, texts in _requirements_by_extra(package).items():
+            if extra and not _is_extra_installed(texts, positions):
                 continue
-            for text, target in targets.items():
-                if target is None or target == source or not (requirement := parsed(text)):
+            for text in dict.fromkeys(texts):
+                target = positions.get(name_of(text))
+                if target is None or target == source:
+                    continue
+                requirement = parsed(text)
+                if requirement is None:
                     continue
                 if not requirement.marker or allows(requirement, packages[target].version):
                     yield Edge(source, target, requirement, extra)
 
 
+def _requirements_by_extra(package: Inventory) -> dict[str | None, list[str]]:
+    by_extra: dict[str | None, list[str]] = defaultdict(list)
+    for text in package.requires:
+        match = _EXTRA.search(text)
+        by_extra[match[1] if match else None].append(text)
+    return by_extra
+
+
+def _is_extra_installed(texts: Iterable[str], installed: Container[str]) -> bool:
+    """Whether all that an extra requires is there, apart from what only some platforms need."""
+    return all(name_of(text) in installed or _OTHER_MARKER.search(text) for text in texts)
+
+
 def allows(requirement: Requirement, version: str | None) -> bool:
+    """Whether a version meets a requirement. One that is unknown or malformed does."""
     with suppress(ValueError):
         return version is None or requirement.specifier.contains(version, prereleases=True)
     return True

@@ -33,6 +33,7 @@ class Target(NamedTuple):
 
     @property
     def number(self) -> str:
+        """The part after the underscore, such as 90a."""
         return f"{self.arch}{self.suffix}"
 
     @property
@@ -41,6 +42,7 @@ class Target(NamedTuple):
 
     @property
     def order(self) -> tuple[int, str, int, str]:
+        """The key that reports sort targets by."""
         return _KIND_ORDER.get(self.kind, len(_KIND_ORDER)), self.kind, self.arch, self.suffix
 
     @classmethod
@@ -52,7 +54,10 @@ class Target(NamedTuple):
 
 
 class AmdTarget(Target):
-    """Such as gfx90a:xnack-. Any name is kept as it is written, and `arch` only sorts it."""
+    """What one AMD image was built for, such as gfx90a:xnack-.
+
+    `suffix` holds the whole name as it was written, and `arch` only sorts it.
+    """
 
     __slots__ = ()
 
@@ -70,17 +75,21 @@ class AmdTarget(Target):
 
 
 def processor_of(target: Target) -> str:
+    """An AMD target without its features: gfx90a:xnack- is gfx90a."""
     return str(target).partition(":")[0]
 
 
 def features_of(target: Target) -> dict[str, bool]:
-    """Those that an AMD target names. It runs with either setting of any other."""
+    """The features that an AMD target names. It runs with either setting of any other."""
     return {word[:-1]: word.endswith("+") for word in str(target).split(":")[1:]}
 
 
 def amd_target(processor: str, features: Mapping[str, bool]) -> AmdTarget:
-    signs = (f":{name}{'+' if features[name] else '-'}" for name in sorted(features))
-    return AmdTarget.parse(processor + "".join(signs))
+    """The target for a processor with these features on or off."""
+    text = processor
+    for name in sorted(features):
+        text += f":{name}+" if features[name] else f":{name}-"
+    return AmdTarget.parse(text)
 
 
 def in_order(targets: Iterable[Target]) -> list[Target]:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Vendor(NamedTuple):
+    """A maker of GPUs."""
+
     name: str
     platform: str
     # The software whose version follows the @ in a GPU's name.
@@ -20,7 +22,7 @@ class Vendor(NamedTuple):
 
     @property
     def no_code(self) -> str:
-        """How people read the outcome no-cuda-code."""
+        """The outcome no-cuda-code in this vendor's words."""
         return f"no-{self.platform.lower()}-code"
 
 

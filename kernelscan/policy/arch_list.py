@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from kernelscan.devices.amd import tables as amd_tables
 from kernelscan.devices.amd.gpus import is_processor
@@ -58,6 +58,7 @@ _FIRST_WITH_SUFFIX = {"": 0, "a": 90, "f": 100}
 
 
 def parse_arch_list(text: str) -> tuple[Target, ...]:
+    """The targets in a list, in order. Raises UsageError."""
     typed = _ASSIGNMENT.sub(" ", re.sub(r"""["'\\]""", "", text.lower()))
     # With -code, -arch names only the virtual architecture.
     typed = _ARCH_FLAG.sub("" if _CODE_FLAG.search(typed) else _expand_arch_flag, typed)
@@ -69,39 +70,41 @@ def parse_arch_list(text: str) -> tuple[Target, ...]:
 
 
 def _expand_arch_flag(match: re.Match[str]) -> str:
+    """The targets of nvcc's -arch, where sm_90 also brings its PTX."""
     real = re.fullmatch(r"sm_(\d+)[af]?", match[1])
     return f"{match[1]} compute_{real[1]}" if real else match[1]
 
 
-def _parse_word(word: str) -> Iterator[Target]:
-    if name := _NAMES.get(word.removesuffix("+ptx")):
-        if word.endswith("+ptx") and not name.endswith("+PTX"):
-            name += "+PTX"
-        yield from parse_arch_list(name)
-        return
+def _parse_word(word: str) -> Sequence[Target]:
+    """The targets that one item of a list stands for."""
+    if members := _NAMES.get(word.removesuffix("+ptx")):
+        if word.endswith("+ptx") and not members.endswith("+PTX"):
+            members += "+PTX"
+        return parse_arch_list(members)
     if word.startswith(("gfx", "amdgcn")):
-        yield _amd_target(word)
-        return
+        return [_amd_target(word)]
+    if word in _DEPENDS_ON_THE_BUILD:
+        raise UsageError(f"{word!r} depends on the toolkit or the machine; list the targets")
+    return _nvidia_targets(word)
+
+
+def _nvidia_targets(word: str) -> list[Target]:
     if match := _NVCC.fullmatch(word):
-        arch, suffix, kinds = int(match[2]), match[3], [match[1]]
+        arch, suffix = int(match[2]), match[3]
+        kinds = [match[1]]
     elif match := _TORCH.fullmatch(word):
-        arch, suffix, kinds = (
-            int(match[1] + match[2]),
-            match[3],
-            [SASS, PTX] if match[4] else [SASS],
-        )
+        arch, suffix = int(match[1] + match[2]), match[3]
+        kinds = [SASS, PTX] if match[4] else [SASS]
     elif match := _CMAKE.fullmatch(word):
         arch, suffix = int(match[1]), match[2]
         kinds = {"real": [SASS], "virtual": [PTX]}.get(match[3], [SASS, PTX])
-    elif word in _DEPENDS_ON_THE_BUILD:
-        raise UsageError(f"{word!r} depends on the toolkit or the machine; list the targets")
     else:
         raise _unknown(word)
-    known = tables.current_number(arch) in tables.capabilities()
-    newer = arch > max(tables.capabilities()) and tables.is_plausible_successor(arch)
-    if not (known or newer) or arch < _FIRST_WITH_SUFFIX[suffix]:
+    is_known = tables.current_number(arch) in tables.capabilities()
+    is_newer = arch > max(tables.capabilities()) and tables.is_plausible_successor(arch)
+    if not (is_known or is_newer) or arch < _FIRST_WITH_SUFFIX[suffix]:
         raise _unknown(word)
-    yield from (Target(kind, arch, suffix) for kind in kinds)
+    return [Target(kind, arch, suffix) for kind in kinds]
 
 
 def _amd_target(word: str) -> Target:
@@ -116,13 +119,12 @@ def _amd_target(word: str) -> Target:
 
 
 def _unknown(word: str) -> UsageError:
-    archs = tables.capabilities()
-    spellings = [
-        *(f"{capability(arch)}{ptx}" for arch in archs for ptx in ("", "+PTX")),
-        *(f"{kind}_{arch}" for arch in archs for kind in (SASS, PTX, LTO)),
-        *(f"{arch}{kind}" for arch in archs for kind in ("", "-real", "-virtual")),
-        *(name.title() for name in _NAMES),
-    ]
+    """The error for a word that is no NVIDIA target, with the closest spellings."""
+    spellings = [name.title() for name in _NAMES]
+    for arch in tables.capabilities():
+        spellings += [capability(arch), f"{capability(arch)}+PTX"]
+        spellings += [f"{kind}_{arch}" for kind in (SASS, PTX, LTO)]
+        spellings += [str(arch), f"{arch}-real", f"{arch}-virtual"]
     # The letter O for a zero is the commonest slip.
     likely = re.sub(r"(?<=[\d.])o", "0", word).replace("+ptx", "+PTX")
     close = suggestion(likely, spellings)

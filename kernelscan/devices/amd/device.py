@@ -19,6 +19,8 @@ _RELEASE = re.compile(r"(?:>=)?\s*(?:rocm[ _-]?)?([3-9]|[12]\d)(?:\.(\d{1,2}))?(
 
 
 class AmdDevice(NamedTuple):
+    """An AMD GPU with its ROCm release, and the value of HSA_OVERRIDE_GFX_VERSION."""
+
     gpu: AmdGpu
     release: Version | None = None
     override: str | None = None
@@ -46,15 +48,18 @@ class AmdDevice(NamedTuple):
         return of_processor(other.name, {name: own.get(name, False) for name in other.features})
 
     def with_variables(self, variables: Mapping[str, str], node: int | None = None) -> AmdDevice:
+        """This device under HSA_XNACK and the override, which can be set for one node."""
         gpu, xnack = self.gpu, variables.get("HSA_XNACK", "").strip()
         if xnack in ("0", "1") and tables.XNACK in gpu.features:
-            stated = tuple(sorted((dict(gpu.stated) | {tables.XNACK: xnack == "1"}).items()))
-            gpu = replace(gpu, stated=stated)
+            stated = dict(gpu.stated)
+            stated[tables.XNACK] = xnack == "1"
+            gpu = replace(gpu, stated=tuple(sorted(stated.items())))
         override = variables.get(f"{OVERRIDE}_{node}") or variables.get(OVERRIDE)
         return self._replace(gpu=gpu, override=override.strip() if override else None)
 
 
 def parse_release(text: str) -> Version:
+    """A ROCm release from text such as 6.4 or rocm7.1.1. Raises UsageError."""
     if match := _RELEASE.fullmatch(text.strip().lower()):
         return int(match[1]), int(match[2] or 0)
     raise UsageError(f"unknown ROCm release {text!r}; give it as 6.4 or rocm7.1.1")

@@ -26,6 +26,8 @@ _PACKAGING = re.compile(r"\d+gi?b?|oam|pcie|vf|hf|mxgpu|apu|series|oc|accelerato
 
 @dataclass(frozen=True)
 class AmdGpu:
+    """A model of AMD GPU."""
+
     name: str
     processor: str
     # The settings that were given or found. The usual ones are assumed for the rest.
@@ -38,32 +40,36 @@ class AmdGpu:
 
     @property
     def features(self) -> dict[str, bool]:
-        is_instinct = self.processor != "gfx906" or "VII" not in self.name or "PRO" in self.name
-        usual = {SRAMECC: is_instinct, XNACK: False} | dict(self.stated)
-        return {name: usual[name] for name in tables.described(self.processor).features}
+        """The setting of each feature that its processor has."""
+        # Of the GPUs that have SRAM ECC, only the Radeon VII has it off.
+        is_radeon_vii = self.processor == "gfx906" and "VII" in self.name and "PRO" not in self.name
+        settings = {SRAMECC: not is_radeon_vii, XNACK: False} | dict(self.stated)
+        return {name: settings[name] for name in tables.described(self.processor).features}
 
     @property
     def target(self) -> Target:
-        """What to build for it."""
+        """The target to build for it."""
         return amd_target(self.processor, {})
 
     @property
     def isa(self) -> str:
-        """As rocminfo prints it."""
+        """Its processor with every feature, as rocminfo prints it."""
         return str(amd_target(self.processor, self.features))
 
     @property
     def designation(self) -> str:
+        """The text that follows its name in a report."""
         return str(amd_target(self.processor, dict(self.stated)))
 
     @property
     def compute_capability(self) -> str:
-        """What HIP gives as a device's major and minor, which several processors share."""
+        """The major and minor version that HIP gives, which several processors share."""
         major, minor, _ = tables.numbers_of(self.processor)
         return f"{major}.{min(minor, 9)}"
 
     @property
     def by_example(self) -> AmdGpu:
+        """This GPU if it has a name, or else a well-known one with its processor."""
         example = tables.described(self.processor).example
         return replace(self, name=example) if example and self.name == self.designation else self
 
@@ -72,6 +78,7 @@ class AmdGpu:
 
 
 def of_processor(processor: str, stated: Mapping[str, bool] | None = None) -> AmdGpu:
+    """A GPU of which only the processor is known, and perhaps some features."""
     stated = stated or {}
     return AmdGpu(str(amd_target(processor, stated)), processor, tuple(sorted(stated.items())))
 
@@ -81,6 +88,7 @@ def sounds_like_amd(text: str) -> bool:
 
 
 def parse_gpu(text: str) -> AmdGpu:
+    """The GPU that a name or a processor means. Raises UsageError."""
     typed = " ".join(text.lower().split())
     signs = dict(_FEATURE.findall(typed))
     model = without_count(_FEATURE.sub("", typed)).strip()
@@ -88,56 +96,64 @@ def parse_gpu(text: str) -> AmdGpu:
         raise UsageError(f"unknown feature in {text!r}; write it as gfx90a:sramecc+:xnack-")
     stated = {name: sign == "+" for name, sign in signs.items()}
     if match := _PROCESSOR.fullmatch(model):
-        gpu = of_processor(_known_processor(f"gfx{match[1]}", text), stated)
+        processor = f"gfx{match[1]}"
+        if not is_processor(processor):
+            raise _unknown(text)
+        gpu = of_processor(processor, stated)
     else:
         gpu = replace(_product(model, text), stated=tuple(sorted(stated.items())))
-    if lacking := [name for name in stated if name not in gpu.features]:
-        raise UsageError(f"{gpu.processor} has no {lacking[0]} setting; leave it out of {text!r}")
+    for name in stated:
+        if name not in gpu.features:
+            raise UsageError(f"{gpu.processor} has no {name} setting; leave it out of {text!r}")
     return gpu
 
 
 def is_processor(name: str) -> bool:
-    """Listed, or likely to be newer than the table."""
+    """Whether a processor is in the table, or is likely to be newer than the table."""
     return bool(tables.described(name).architecture or _SUCCESSOR.fullmatch(name))
 
 
 def search(text: str) -> list[Product]:
     """Every product that a text could mean, generously."""
     words = text.lower().split()
-
-    def row(product: Product) -> str:
+    found = []
+    for product in tables.products():
         architecture = tables.described(product.processor).architecture
-        return f"amd {product.name} {product.processor} {architecture}".lower()
-
-    loosely = [p for p in tables.products() if all(word in row(p) for word in words)]
-    return loosely or lookup(text)
+        row = f"amd {product.name} {product.processor} {architecture}".lower()
+        if all(word in row for word in words):
+            found.append(product)
+    return found or lookup(text)
 
 
 def lookup(text: str) -> list[Product]:
-    """The products that match the strictest reading of a text which matches any."""
+    """The products that match a text most strictly."""
     # A processor's name says which graphics it has: "Ryzen 7 7840U w/ Radeon 780M Graphics".
-    typed = _words(re.split(r" w/| with ", text.lower())[-1])
-    for words in filter(None, (typed, frozenset(w for w in typed if not _PACKAGING.fullmatch(w)))):
-        exact = [product for name, product in _indexed() if name - _SERIES == words - _SERIES]
-        exact = [product for product in exact if words <= _words(product.name)] or exact
-        is_telling = words - _SERIES - {"xt", "xtx", "x", "ryzen"}
-        within = [product for name, product in _indexed() if is_telling and words <= name]
-        if found := exact or within:
-            return found
-    return []
+    words = _words(re.split(r" w/| with ", text.lower())[-1])
+    without_packaging = frozenset(word for word in words if not _PACKAGING.fullmatch(word))
+    return _matching(words) or _matching(without_packaging)
+
+
+def _matching(words: frozenset[str]) -> list[Product]:
+    """The products with exactly these words in their names or, failing that, with more."""
+    if not words:
+        return []
+    products = _products_with_words()
+    same_model = [product for name, product in products if name - _SERIES == words - _SERIES]
+    if same_model:
+        same_series = [product for product in same_model if words <= _words(product.name)]
+        return same_series or same_model
+    if words <= _SERIES | {"xt", "xtx", "x", "ryzen"}:
+        return []  # These alone name no model.
+    return [product for name, product in products if words <= name]
 
 
 def short_name(product: Product) -> str:
+    """A product's name without its brand."""
     return re.sub(r"^(Instinct |Radeon (?=RX|PRO [VW]\d|AI))", "", product.name)
 
 
-def _known_processor(name: str, text: str) -> str:
-    if is_processor(name):
-        return name
-    raise _unknown(text)
-
-
 def _product(model: str, text: str) -> AmdGpu:
+    """The GPU that a product's name means. `text` is quoted in an error."""
     found = lookup(model)
     if not found:
         raise _unknown(text)
@@ -150,7 +166,8 @@ def _product(model: str, text: str) -> AmdGpu:
 
 
 def _unknown(text: str) -> UsageError:
-    if (typed := text.strip().lower()).startswith("gfx"):
+    typed = text.strip().lower()
+    if typed.startswith("gfx"):
         known = [p.name for p in tables.processors().values() if p.example]
         close = suggestion(typed, [name for name in known if name.startswith(typed)] or known)
     else:
@@ -161,13 +178,11 @@ def _unknown(text: str) -> UsageError:
 
 
 def _words(text: str) -> frozenset[str]:
-    """RX7900XTX is three words, and MI300X is mi, 300 and x."""
-    return (
-        frozenset(re.findall(r"\d+ ?gi?b\b|\d+|[a-z]+", text.lower().replace(" gb", "gb")))
-        - _FILLER
-    )
+    """The words that tell a product apart: RX7900XTX is rx, 7900 and xtx."""
+    words = re.findall(r"\d+ ?gi?b\b|\d+|[a-z]+", text.lower().replace(" gb", "gb"))
+    return frozenset(words) - _FILLER
 
 
 @cache
-def _indexed() -> list[tuple[frozenset[str], Product]]:
+def _products_with_words() -> list[tuple[frozenset[str], Product]]:
     return [(_words(product.name), product) for product in tables.products()]

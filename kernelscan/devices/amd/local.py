@@ -22,6 +22,8 @@ _KERNEL_DECIDES_FROM = 11
 
 
 class _Card(NamedTuple):
+    """One GPU of this machine, with its node in the topology."""
+
     gpu: AmdGpu
     node: int
     uuid: str
@@ -40,16 +42,14 @@ def detect() -> list[AmdDevice]:
     visible = _visible(visible, for_hip)
     idle = [card for card in visible[1:] if card.is_integrated]
     discrete = next((cards.index(card) for card in cards if not card.is_integrated), None)
-    devices = (
-        AmdDevice(
-            card.gpu,
-            local=True,
-            idle=tuple(other.gpu for other in idle if card is visible[0]),
-            discrete=discrete if card.is_integrated else None,
-        ).with_variables(os.environ, card.node)
-        for card in visible
-        if card not in idle
-    )
+    devices = []
+    for card in visible:
+        if card in idle:
+            continue
+        device = AmdDevice(card.gpu, local=True, discrete=discrete if card.is_integrated else None)
+        if card is visible[0]:
+            device = device._replace(idle=tuple(other.gpu for other in idle))
+        devices.append(device.with_variables(os.environ, card.node))
     return list(dict.fromkeys(devices))
 
 
@@ -63,11 +63,14 @@ def _cards() -> Iterator[_Card]:
             text = decode((TOPOLOGY / str(node) / "properties").read_bytes(), "replace")
             pairs = (line.partition(" ") for line in text.splitlines())
             facts = {name: int(value) for name, _, value in pairs if value.strip().isdecimal()}
-            if facts.get("simd_count") and (gpu := _gpu(facts)):
+            # A node without SIMD units is a CPU.
+            gpu = _gpu(facts) if facts.get("simd_count") else None
+            if gpu:
                 yield _Card(gpu, node, f"gpu-{facts.get('unique_id', 0):016x}")
 
 
 def _gpu(facts: dict[str, int]) -> AmdGpu | None:
+    """The GPU that a node's properties describe, if they name a processor."""
     version = facts.get("gfx_target_version", 0)
     major, minor, stepping = version // 10000, version // 100 % 100, version % 100
     processor = tables.processor_numbered(major, minor, stepping) if major else ""
@@ -84,7 +87,10 @@ def _gpu(facts: dict[str, int]) -> AmdGpu | None:
 
 
 def _visible(cards: Sequence[_Card], listed: str | None) -> Sequence[_Card]:
-    """Numbers or the start of a UUID, up to the first that is wrong."""
+    """The cards that a variable such as HIP_VISIBLE_DEVICES leaves.
+
+    It lists numbers or the starts of UUIDs, and is read up to the first that is wrong.
+    """
     if listed is None:
         return cards
     chosen: list[_Card] = []
@@ -92,7 +98,7 @@ def _visible(cards: Sequence[_Card], listed: str | None) -> Sequence[_Card]:
         if word.isdecimal():
             found = cards[int(word) : int(word) + 1]
         else:
-            found = [card for card in cards if word[4:] and card.uuid.startswith(word)]
+            found = [card for card in cards if len(word) > 4 and card.uuid.startswith(word)]
         if len(found) != 1:
             break
         chosen += found

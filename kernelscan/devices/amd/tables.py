@@ -12,6 +12,8 @@ SRAMECC = "sramecc"
 
 
 class Processor(NamedTuple):
+    """An instruction set that code is built for, such as gfx1100."""
+
     name: str
     # The low byte of a code object's e_flags.
     elf_number: int
@@ -25,6 +27,8 @@ class Processor(NamedTuple):
 
 
 class Product(NamedTuple):
+    """A GPU as it is sold."""
+
     name: str
     processor: str
     pci_ids: tuple[int, ...]
@@ -49,7 +53,7 @@ def processors() -> dict[str, Processor]:
 
 
 def described(name: str) -> Processor:
-    """One that the table lacks may have either feature."""
+    """The processor with this name. One that the table lacks may have either feature."""
     return processors().get(name) or Processor(name, 0, "", (SRAMECC, XNACK), "", False, "")
 
 
@@ -67,7 +71,7 @@ def products() -> tuple[Product, ...]:
 
 
 def numbers_of(processor: str) -> tuple[int, int, int]:
-    """gfx90a is 9.0.10."""
+    """A processor's major version, minor version and stepping: gfx90a is 9.0.10."""
     return int(processor[3:-2]), int(processor[-2], 16), int(processor[-1], 16)
 
 

@@ -15,6 +15,8 @@ JETSON_CACHE_BYTES = 256 * limits.MIB
 
 
 class JitSettings(NamedTuple):
+    """The environment variables that change how the driver compiles and caches PTX."""
+
     # Each names the environment variable that asked for it.
     forced_by: str | None = None
     disabled_by: str | None = None
@@ -25,22 +27,31 @@ class JitSettings(NamedTuple):
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> JitSettings:
-        def switched_on(*names: str) -> str | None:
-            # The first that is set overrides the rest.
-            name = next((name for name in names if environment.get(name)), None)
-            return name if name and environment[name].strip() == "1" else None
-
         size = environment.get("CUDA_CACHE_MAXSIZE", "").strip()
-        cache_bytes = min(int(size), LARGEST_CACHE_BYTES) if size.isdecimal() else None
+        cache_bytes = None
+        if _switched_on(environment, "CUDA_CACHE_DISABLE"):
+            cache_bytes = 0
+        elif size.isdecimal():
+            cache_bytes = min(int(size), LARGEST_CACHE_BYTES)
         return cls(
-            switched_on("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"),
-            switched_on("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"),
-            0 if switched_on("CUDA_CACHE_DISABLE") else cache_bytes,
-            environment.get("CUDA_MODULE_LOADING", "").strip().upper() == "EAGER",
+            forced_by=_switched_on(environment, "CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"),
+            disabled_by=_switched_on(environment, "CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"),
+            cache_bytes=cache_bytes,
+            eager=environment.get("CUDA_MODULE_LOADING", "").strip().upper() == "EAGER",
         )
 
 
+def _switched_on(environment: Mapping[str, str], *names: str) -> str | None:
+    """The variable that switches a setting on. The first that is set overrides the rest."""
+    for name in names:
+        if environment.get(name):
+            return name if environment[name].strip() == "1" else None
+    return None
+
+
 class Device(NamedTuple):
+    """An NVIDIA GPU with its driver."""
+
     gpu: Gpu
     driver: Driver
     jit: JitSettings = JitSettings()
@@ -54,8 +65,12 @@ class Device(NamedTuple):
 
     @classmethod
     def of(cls, gpu: Gpu, driver: Driver | None = None) -> Device:
+        """A GPU with this driver, or with the one that is assumed for it."""
         return cls(gpu, driver or assumed_for(gpu.arch))
 
     def with_compat(self, newer: Driver) -> Device:
-        """With cuda-compat, which sets the CUDA version. The host still decides on the GPU."""
+        """This device with cuda-compat, which raises its driver's CUDA version.
+
+        The host's driver still decides which GPUs are supported.
+        """
         return self._replace(driver=self.driver._replace(cuda=newer.cuda, ptx_isa=newer.ptx_isa))

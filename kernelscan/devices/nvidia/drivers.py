@@ -9,6 +9,11 @@ from kernelscan.devices.nvidia.tables import Toolkit, capabilities, toolkits
 from kernelscan.errors import UsageError
 from kernelscan.model.inventory import Version, dotted
 
+# 570.133.20 and R580; 12.8 and cuda12.8; cu128.
+_DRIVER_VERSION = re.compile(r"r?([3-9]\d\d)(\.\d+){0,2}", re.IGNORECASE)
+_CUDA_VERSION = re.compile(r"(?:cuda[ _-]?)?(1\d)\.(\d{1,2})(?:\.\d+)?", re.IGNORECASE)
+_CUDA_TAG = re.compile(r"cu(?:da)?[ _-]?(1\d)(\d?)", re.IGNORECASE)
+
 _BEYOND_ANY = (99, 0)
 _BEFORE_THE_TABLE = (9, 2)
 # Windows drivers number a few above their branch: 576.02 is R575.
@@ -18,6 +23,8 @@ _MINOR_COMPATIBILITY_FROM = (11, 0)
 
 
 class Driver(NamedTuple):
+    """An NVIDIA driver, with the newest CUDA version and PTX ISA that it implements."""
+
     # As the user gave it; None for the assumed current driver.
     name: str | None
     number: int
@@ -29,11 +36,13 @@ class Driver(NamedTuple):
 
     @property
     def described(self) -> str:
-        known = self.cuda != _BEYOND_ANY and "cuda" not in str(self).lower()
-        number = self.name or self.number
-        return f"driver {number} (CUDA {dotted(self.cuda)})" if known else f"driver {self}"
+        """The driver in words, as in "driver 570.133.20 (CUDA 12.8)"."""
+        if self.cuda == _BEYOND_ANY or "cuda" in str(self).lower():
+            return f"driver {self}"
+        return f"driver {self.name or self.number} (CUDA {dotted(self.cuda)})"
 
     def past_branch(self, branch: int) -> bool:
+        """Whether it belongs to a later branch than this one."""
         later = [toolkit.branch for toolkit in toolkits() if toolkit.branch > branch]
         return self.number >= min(later, default=branch + _BRANCH_WIDTH)
 
@@ -42,32 +51,35 @@ CURRENT = Driver(None, 9999, _BEYOND_ANY, _BEYOND_ANY)
 
 
 def of_toolkit(toolkit: Toolkit) -> Driver:
+    """The driver that was released with a toolkit."""
     return Driver(str(toolkit.branch), toolkit.branch, toolkit.cuda, toolkit.ptx_isa)
 
 
 def newest_for(arch: int) -> Driver:
     """The current driver, or the last one that supports a retired GPU."""
-    last = capabilities()[arch].last_driver if arch in capabilities() else None
-    return _from_number(str(last), last)._replace(name=None) if last else CURRENT
+    known = capabilities().get(arch)
+    if known is None or not known.last_driver:
+        return CURRENT
+    return _from_number(str(known.last_driver), known.last_driver)._replace(name=None)
 
 
 def assumed_for(arch: int) -> Driver:
-    stack = capabilities()[arch].usual_stack if arch in capabilities() else None
-    if stack is None:
+    """The driver that a GPU is judged with when none is named."""
+    known = capabilities().get(arch)
+    if known is None or known.usual_stack is None:
         return newest_for(arch)
+    stack = known.usual_stack
     return from_cuda("", stack.cuda)._replace(name=None, number=stack.driver)
 
 
 def parse_driver(text: str) -> Driver:
+    """A driver from its version, its branch or its CUDA version. Raises UsageError."""
     # A driver is always taken as the oldest one that matters.
     typed = text.strip().removeprefix(">=").removesuffix("+").strip()
-    if match := re.fullmatch(r"r?([3-9]\d\d)(\.\d+){0,2}", typed, re.IGNORECASE):
+    if match := _DRIVER_VERSION.fullmatch(typed):
         return _from_number(typed, int(match[1]))
-    match = re.fullmatch(
-        r"(?:cuda[ _-]?)?(1\d)\.(\d{1,2})(?:\.\d+)?|cu(?:da)?[ _-]?(1\d)(\d?)", typed, re.IGNORECASE
-    )
-    if match:
-        cuda = int(match[1] or match[3]), int(match[2] or match[4] or 0)
+    if match := _CUDA_VERSION.fullmatch(typed) or _CUDA_TAG.fullmatch(typed):
+        cuda = int(match[1]), int(match[2] or 0)
         if cuda > toolkits()[-1].cuda or any(toolkit.cuda == cuda for toolkit in toolkits()):
             return from_cuda(typed, cuda)
     if typed.lower().startswith("rocm"):
@@ -79,6 +91,7 @@ def parse_driver(text: str) -> Driver:
 
 
 def from_cuda(name: str, cuda: Version) -> Driver:
+    """The oldest driver for a CUDA version. One newer than the table is extrapolated."""
     if cuda > toolkits()[-1].cuda:
         newest = toolkits()[-1]
         isa = newest.ptx_isa[0] + cuda[0] - newest.cuda[0], cuda[1]
@@ -88,6 +101,7 @@ def from_cuda(name: str, cuda: Version) -> Driver:
 
 
 def _from_number(name: str, number: int) -> Driver:
+    """The driver whose version starts with this number."""
     if number >= toolkits()[-1].branch + _BRANCH_WIDTH:
         return CURRENT._replace(name=name, number=number)
     known = [toolkit for toolkit in toolkits() if toolkit.branch <= number]
@@ -103,12 +117,17 @@ def cuda_to_run(toolkit: Version) -> Version:
 
 def cuda_to_compile(isa: Version) -> Version:
     """The CUDA version that a driver needs in order to compile this PTX."""
+    for toolkit in toolkits():
+        if toolkit.ptx_isa >= isa:
+            return toolkit.cuda
+    # Beyond the table, the two versions are taken to keep step.
     newest = toolkits()[-1]
-    beyond = newest.cuda[0] + isa[0] - newest.ptx_isa[0], isa[1]
-    return next((toolkit.cuda for toolkit in toolkits() if toolkit.ptx_isa >= isa), beyond)
+    return newest.cuda[0] + isa[0] - newest.ptx_isa[0], isa[1]
 
 
 def requirement(cuda: Version) -> str:
     """The driver for a CUDA version, in words."""
-    branch = next((toolkit.branch for toolkit in toolkits() if toolkit.cuda >= cuda), None)
-    return f"driver {branch} or newer" if branch else f"a driver for CUDA {dotted(cuda)}"
+    for toolkit in toolkits():
+        if toolkit.cuda >= cuda:
+            return f"driver {toolkit.branch} or newer"
+    return f"a driver for CUDA {dotted(cuda)}"

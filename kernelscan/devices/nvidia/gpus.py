@@ -38,6 +38,8 @@ _PACKAGING = re.compile(
 
 
 class Gpu(NamedTuple):
+    """A model of NVIDIA GPU. `arch` is its compute capability without the dot."""
+
     name: str
     arch: int
 
@@ -51,16 +53,17 @@ class Gpu(NamedTuple):
 
     @property
     def designation(self) -> str:
+        """The text that follows its name in a report."""
         return self.compute_capability
 
     @property
     def target(self) -> Target:
-        """What to build for it."""
+        """The target to build for it."""
         return Target(SASS, self.arch)
 
     @property
     def by_example(self) -> Gpu:
-        """Itself if it has a name, or else a well-known GPU of its capability."""
+        """This GPU if it has a name, or else a well-known one of its capability."""
         known = capabilities().get(self.arch)
         if self == of_arch(self.arch) and known and known.examples:
             return Gpu(known.examples[0], self.arch)
@@ -71,10 +74,12 @@ class Gpu(NamedTuple):
 
 
 def of_arch(arch: int) -> Gpu:
+    """A GPU of which only the capability is known."""
     return Gpu(f"sm_{arch}", arch)
 
 
 def parse_gpu(text: str) -> Gpu:
+    """The GPU that a name or a capability means. Raises UsageError."""
     typed = " ".join(text.lower().split())
     arch = _as_capability(typed)
     if arch and (arch in capabilities() or is_plausible_successor(arch)):
@@ -97,12 +102,16 @@ def parse_gpu(text: str) -> Gpu:
 def search(text: str) -> list[Product]:
     """Every product that a text could mean, generously."""
     typed = " ".join(text.lower().split())
-    if (arch := _as_capability(typed)) in capabilities():
+    arch = _as_capability(typed)
+    if arch in capabilities():
         return [product for product in products() if product.arch == arch]
     words = _words(typed) or typed.split()
-    rows = {p: f"{p.name} {p.architecture} {p.segment}".lower() for p in products()}
-    loosely = [product for product, row in rows.items() if all(word in row for word in words)]
-    return loosely or _lookup(typed)[0]
+    found = []
+    for product in products():
+        row = f"{product.name} {product.architecture} {product.segment}".lower()
+        if all(word in row for word in words):
+            found.append(product)
+    return found or _lookup(typed)[0]
 
 
 def segments(gpu: Gpu) -> set[str]:
@@ -113,11 +122,13 @@ def segments(gpu: Gpu) -> set[str]:
 
 
 def allows_forward_compatibility(gpu: Gpu) -> bool:
-    return not (known := segments(gpu)) or not known <= {"geforce", "titan"}
+    """Whether cuda-compat can work on it, which it does not on consumer cards."""
+    markets = segments(gpu)
+    return not markets or not markets <= {"geforce", "titan"}
 
 
 def without_count(typed: str) -> str:
-    """As in 8xH100 or a100:4."""
+    """A name without the number of GPUs, as in 8xH100 or a100:4."""
     return _COUNT.sub("", typed)
 
 
@@ -127,6 +138,7 @@ def _as_capability(typed: str) -> int | None:
 
 
 def _words(text: str) -> Words:
+    """The words that tell a product apart: RTX4060Ti is rtx, 4060 and ti."""
     spaced = re.sub(r"[^a-z\d]+", " ", text.lower())
     for _ in range(3):
         spaced = _GLUED_PREFIX.sub(r"\1 ", spaced)
@@ -135,39 +147,41 @@ def _words(text: str) -> Words:
 
 
 @cache
-def _indexed() -> list[tuple[Words, Product]]:
+def _products_with_words() -> list[tuple[Words, Product]]:
     return [(_words(product.name), product) for product in products()]
 
 
 def _lookup(typed: str) -> tuple[list[Product], Words]:
-    """The products that match the strictest reading of a text which matches any."""
-    for words in _readings(typed):
-        for matches in _tests(words):
-            if found := [product for name, product in _indexed() if matches(name, product)]:
+    """The products that match a text most strictly, and the words that they matched."""
+    for words in _interpretations(typed):
+        for matches in _matchers(words):
+            if found := [
+                product for name, product in _products_with_words() if matches(name, product)
+            ]:
                 return found, words
     return [], frozenset()
 
 
-def _readings(typed: str) -> Iterator[Words]:
+def _interpretations(typed: str) -> list[Words]:
+    """The sets of words that a text could stand for, the most literal first."""
     text = _MIG_PROFILE.sub("", without_count(typed)).strip()
     if _VIRTUAL_PROFILE.search(text):
         words = _words(_VIRTUAL_PROFILE.sub("", text))
         # Profiles add letters to the model (A100DX), and call Quadro cards GRID.
         model = frozenset(re.sub(r"(?<=\d)[a-z]+$", "", word) for word in words) - {"grid"}
-        readings = [model | {"quadro"}] if "grid" in words else []
-        readings += [words - {"grid", "dc"}, model]
+        choices = [words - {"grid", "dc"}, model]
+        if "grid" in words:
+            choices.insert(0, model | {"quadro"})
     else:
         words = _words(text)
+        without_packaging = frozenset(word for word in words if not _PACKAGING.fullmatch(word))
         # As typed first: the X1 of "Tegra X1" is no count.
-        readings = [
-            _words(typed),
-            words,
-            frozenset(word for word in words if not _PACKAGING.fullmatch(word)),
-        ]
-    return filter(None, readings)
+        choices = [_words(typed), words, without_packaging]
+    return [words for words in choices if words]
 
 
-def _tests(words: Words) -> Iterator[Callable[[Words, Product], bool]]:
+def _matchers(words: Words) -> Iterator[Callable[[Words, Product], bool]]:
+    """Tests of whether a product and the words of its name match, the strictest first."""
     yield lambda name, _: name == words
     if any(word.isdigit() for word in words):
         yield lambda name, _: name - _SERIES == words - _SERIES
@@ -178,10 +192,12 @@ def _tests(words: Words) -> Iterator[Callable[[Words, Product], bool]]:
 
 
 def _short(name: str) -> str:
+    """A product's name without its brand."""
     return re.sub(r"^(nvidia )?(geforce |tesla )?", "", name, flags=re.IGNORECASE)
 
 
 def _common_name(found: list[Product], words: Words) -> str:
+    """One name for several products of the same capability."""
     if words == {found[0].architecture.lower()}:
         return found[0].architecture
     shortest = _short(min((product.name for product in found), key=len))
@@ -192,6 +208,7 @@ def _common_name(found: list[Product], words: Words) -> str:
 
 
 def _candidates(found: list[Product]) -> str:
+    """One product of each capability, in words."""
     by_arch: dict[int, str] = {}
     for product in sorted(found, key=lambda product: len(product.name)):
         by_arch.setdefault(product.arch, product.name)

@@ -18,10 +18,12 @@ _log = logging.getLogger(__name__)
 
 
 class NoLocalGpuError(UsageError):
-    pass
+    """This machine has no GPU that a program would see."""
 
 
 class _Card(NamedTuple):
+    """One GPU of this machine."""
+
     gpu: Gpu
     uuid: str
 
@@ -39,12 +41,15 @@ def detect() -> list[Device]:
             pynvml.nvmlShutdown()
     except (pynvml.NVMLError, UsageError, UnicodeDecodeError) as error:
         raise NoLocalGpuError(f"no NVIDIA GPU found on this machine ({error})") from None
-    if not (usable := [card for card in cards if card]):
+    usable = [card for card in cards if card]
+    if not usable:
         raise NoLocalGpuError("no NVIDIA GPU found on this machine")
-    if not (visible := _visible(usable)):
+    visible = _visible(usable)
+    if not visible:
         raise NoLocalGpuError("CUDA_VISIBLE_DEVICES hides every GPU of this machine")
     jit = JitSettings.from_environment(os.environ)
-    return [Device(gpu, driver, jit, local=True) for gpu in dict.fromkeys(c.gpu for c in visible)]
+    models = dict.fromkeys(card.gpu for card in visible)
+    return [Device(gpu, driver, jit, local=True) for gpu in models]
 
 
 def _driver(nvml: Any) -> drivers.Driver:
@@ -67,7 +72,8 @@ def _card(nvml: Any, index: int) -> _Card | None:
     # Driver 555 under WSL2 answers with bytes that are no text.
     with suppress(nvml.NVMLError, UnicodeDecodeError):
         name = _text(nvml.nvmlDeviceGetName(handle))
-        gpu = gpu._replace(name=name) if name.strip() and name.isprintable() else gpu
+        if name.strip() and name.isprintable():
+            gpu = gpu._replace(name=name)
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         with suppress(nvml.NVMLError, UnicodeDecodeError):
             uuid = _text(nvml.nvmlDeviceGetUUID(handle))
@@ -75,8 +81,12 @@ def _card(nvml: Any, index: int) -> _Card | None:
 
 
 def _visible(cards: Sequence[_Card]) -> Sequence[_Card]:
-    """As CUDA reads its variable: numbers or the start of a UUID, up to the first that is wrong."""
-    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+    """The cards that CUDA_VISIBLE_DEVICES leaves.
+
+    It lists numbers or the starts of UUIDs, and CUDA reads it up to the first that is wrong.
+    """
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None:
         return cards
     chosen: list[_Card] = []
     for word in map(str.strip, listed.split(",")):

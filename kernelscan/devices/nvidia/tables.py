@@ -1,4 +1,4 @@
-"""The packaged tables."""
+"""The packaged tables of NVIDIA's capabilities, toolkits and products."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ _THOR_BEFORE_13 = 101
 
 
 class Stack(NamedTuple):
-    """A Jetson's driver comes with its operating system, and is rarely the newest."""
+    """The JetPack release that a Jetson usually runs, with its driver.
+
+    The driver comes with the operating system, and so is rarely the newest.
+    """
 
     name: str
     driver: int
@@ -22,6 +25,8 @@ class Stack(NamedTuple):
 
 
 class Capability(NamedTuple):
+    """A compute capability, with the drivers that support it."""
+
     arch: int
     architecture: str
     examples: tuple[str, ...]
@@ -33,6 +38,8 @@ class Capability(NamedTuple):
 
 
 class Toolkit(NamedTuple):
+    """A CUDA release, with the driver branch that came with it and what it builds for."""
+
     cuda: Version
     ptx_isa: Version
     branch: int
@@ -41,6 +48,8 @@ class Toolkit(NamedTuple):
 
 
 class Product(NamedTuple):
+    """A GPU as it is sold."""
+
     name: str
     arch: int
     architecture: str
@@ -73,6 +82,7 @@ def capabilities() -> dict[int, Capability]:
 
 @cache
 def toolkits() -> tuple[Toolkit, ...]:
+    """Every listed CUDA release, oldest first."""
     return tuple(
         Toolkit(
             parse_version(row["cuda"]),
@@ -94,6 +104,7 @@ def products() -> tuple[Product, ...]:
 
 
 def current_number(arch: int) -> int:
+    """The number that an architecture has today, which differs only for Thor."""
     return THOR if arch == _THOR_BEFORE_13 else arch
 
 
@@ -118,10 +129,12 @@ def first_toolkit(arch: int) -> Version | None:
 
 
 def can_build(toolkit: Version, arch: int) -> bool:
+    """Whether a CUDA release can build for a GPU."""
     first, dropped = first_toolkit(arch), dropping_toolkit(arch)
+    if first is None or (dropped is not None and toolkit >= dropped):
+        return False
     # Below 7.5 the table only says that its oldest toolkit can.
-    knows_it = first is not None and (toolkit >= first or first == toolkits()[0].cuda)
-    return knows_it and not (dropped and toolkit >= dropped)
+    return toolkit >= first or first == toolkits()[0].cuda
 
 
 def dropping_toolkit(arch: int) -> Version | None:

@@ -1,10 +1,10 @@
-"""`kubectl get nodes -o json`."""
+"""Read the output of `kubectl get nodes -o json`."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from kernelscan.devices.amd import tables as amd_tables
@@ -20,72 +20,96 @@ _AMD = "amd.com/"
 _AWS = ("karpenter.k8s.aws/instance-gpu-", "eks.amazonaws.com/instance-gpu-")
 _GKE = "cloud.google.com/"
 _INSTANCE = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
+_AMD_RESOURCES = (f"{_AMD}gpu", f"{_AMD}cpx_", f"{_AMD}dpx_", f"{_AMD}spx_")
 _SHARING = re.compile(r"(-MIG-.*|-SHARED)$")
 # What GPU feature discovery, the GPU operator, node feature discovery and AKS put on GPU nodes.
-_SIGNS = {
+_NVIDIA_NODE_LABELS = {
     "nvidia.com/gpu.present": "true",
     "feature.node.kubernetes.io/pci-10de.present": "true",
     "kubernetes.azure.com/accelerator": "nvidia",
 }
 
 
+class _Description:
+    """What Kubernetes says about one node."""
+
+    def __init__(self, item: Any) -> None:
+        metadata = item["metadata"]
+        self.name = str(metadata["name"])
+        self._labels = (metadata.get("annotations") or {}) | (metadata.get("labels") or {})
+        self._capacity = item.get("status", {}).get("capacity", {})
+        # The GPUs that its instance type has.
+        self.instance_gpus = [gpu_of_instance(self.label(key)) or "" for key in _INSTANCE]
+
+    def label(self, key: str) -> str:
+        """The value of a label or an annotation, or nothing."""
+        return str(self._labels.get(key, ""))
+
+    def version(self, prefix: str, *parts: str) -> str:
+        """A version that has a label for each of its parts."""
+        return ".".join(filter(None, (self.label(prefix + part) for part in parts)))
+
+    def offers(self, prefix: str | tuple[str, ...]) -> bool:
+        """Whether pods can ask for a resource whose name starts like this."""
+        resources = self._capacity.items()
+        return any(name.startswith(prefix) and str(count) != "0" for name, count in resources)
+
+
 def read_kubernetes(text: str) -> Iterator[Node | str]:
-    """A node without a GPU is given by its name."""
+    """Each node with a GPU, and the name of each node without one."""
     try:
         document = json.loads(text)
         for item in document.get("items", [document]):
             if item.get("kind", "Node") != "Node":
                 raise ValueError
-            yield _node(item)
+            yield _node(_Description(item))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise ReadError("not the whole output of 'kubectl get nodes -o json'") from None
 
 
-def _node(item: Any) -> Node | str:
-    metadata = item["metadata"]
-    name = str(metadata["name"])
-    facts = (metadata.get("annotations") or {}) | (metadata.get("labels") or {})
+def _node(node: _Description) -> Node | str:
+    products = _nvidia_products(node)
+    capability = node.version(f"{_NVIDIA}gpu.compute.", "major", "minor")
+    is_labelled = any(node.label(key) == value for key, value in _NVIDIA_NODE_LABELS.items())
+    if node.offers(_NVIDIA) or capability or any(products) or is_labelled:
+        driver = _nvidia_driver(node)
+        return identified(node.name, products, capability, driver)._replace(maker=NVIDIA)
+    # AMD's labeller also describes a processor's graphics, which no pod is offered.
+    if node.offers(_AMD_RESOURCES) or any(node.instance_gpus):
+        return identified(node.name, _amd_products(node))._replace(maker=AMD)
+    return node.name
 
-    def fact(key: str) -> str:
-        return str(facts.get(key, ""))
 
-    def joined(prefix: str, *keys: str) -> str:
-        return ".".join(filter(None, (fact(prefix + key) for key in keys)))
+def _nvidia_products(node: _Description) -> list[str]:
+    """The names that its labels give to an NVIDIA GPU, the most exact first."""
+    products = [_SHARING.sub("", node.label(f"{_NVIDIA}gpu.product"))]
+    accelerator = node.label(f"{_GKE}gke-accelerator")
+    if accelerator.startswith("nvidia"):
+        products.append(accelerator)
+    for prefix in _AWS:
+        if node.label(f"{prefix}manufacturer") in ("nvidia", ""):
+            products.append(node.label(f"{prefix}name"))
+    return products + [name for name in node.instance_gpus if not sounds_like_amd(name)]
 
-    capacity = item.get("status", {}).get("capacity", {})
 
-    def offers(prefix: str | tuple[str, ...]) -> bool:
-        return any(key.startswith(prefix) and str(n) != "0" for key, n in capacity.items())
-
-    by_instance = [gpu_of_instance(fact(key)) or "" for key in _INSTANCE]
-    accelerator = fact(f"{_GKE}gke-accelerator")
-    products = [
-        _SHARING.sub("", fact(f"{_NVIDIA}gpu.product")),
-        accelerator if accelerator.startswith("nvidia") else "",
-        *(fact(f"{a}name") for a in _AWS if fact(f"{a}manufacturer") in ("nvidia", "")),
-        *(product for product in by_instance if not sounds_like_amd(product)),
-    ]
-    capability = joined(f"{_NVIDIA}gpu.compute.", "major", "minor")
-    is_marked = any(fact(key) == value for key, value in _SIGNS.items())
-    if not (offers(_NVIDIA) or capability or any(products) or is_marked):
-        # The labeller also describes a processor's graphics, which no pod is offered.
-        resources = (f"{_AMD}gpu", f"{_AMD}cpx_", f"{_AMD}dpx_", f"{_AMD}spx_")
-        is_amd = offers(resources) or any(by_instance)
-        return _amd_node(name, fact, by_instance) if is_amd else name
-    driver = (
-        fact(f"{_NVIDIA}cuda.driver-version.full")
-        or joined(f"{_NVIDIA}cuda.driver.", "major", "minor", "rev")
-        or fact(f"{_GKE}cuda.driver-version.full")
+def _nvidia_driver(node: _Description) -> str:
+    return (
+        node.label(f"{_NVIDIA}cuda.driver-version.full")
+        or node.version(f"{_NVIDIA}cuda.driver.", "major", "minor", "rev")
+        or node.label(f"{_GKE}cuda.driver-version.full")
     )
-    return identified(name, products, capability, driver)._replace(maker=NVIDIA)
 
 
-def _amd_node(name: str, fact: Callable[[str], str], by_instance: list[str]) -> Node:
+def _amd_products(node: _Description) -> list[str]:
+    """The names that its labels give to an AMD GPU, the most exact first."""
+
     def label(key: str) -> str:
-        return fact(f"{_AMD}gpu.{key}") or fact(f"beta.{_AMD}gpu.{key}")
+        return node.label(f"{_AMD}gpu.{key}") or node.label(f"beta.{_AMD}gpu.{key}")
 
+    products = [label("product-name")]
     device_id = label("device-id").lower().removeprefix("0x")
-    by_id = [
-        p.processor for p in amd_tables.products() if device_id in map("{:x}".format, p.pci_ids)
-    ]
-    return identified(name, [label("product-name"), *by_id[:1], *by_instance])._replace(maker=AMD)
+    for product in amd_tables.products():
+        if any(f"{pci_id:x}" == device_id for pci_id in product.pci_ids):
+            products.append(product.processor)
+            break
+    return products + node.instance_gpus

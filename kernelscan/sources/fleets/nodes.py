@@ -11,12 +11,12 @@ from kernelscan.errors import UsageError
 
 
 def identified(name: str, products: Iterable[str], capability: str = "", driver: str = "") -> Node:
-    """By the first product that is known. A capability that the node reports has the last word."""
-    doubt, reported = "", None
-    with suppress(UsageError):
-        # A spreadsheet turns 9.0 into 9, or into 9,0.
-        major, _, minor = capability.replace(",", ".").partition(".")
-        reported = parse_gpu(f"{major}.{minor or 0}") if major.isdecimal() else None
+    """A node with the first of these products that is known.
+
+    A capability that the node reports has the last word.
+    """
+    doubt = ""
+    reported = _of_capability(capability)
     for product in filter(None, products):
         try:
             gpu = parse_gpu(product)
@@ -30,7 +30,17 @@ def identified(name: str, products: Iterable[str], capability: str = "", driver:
     return Node(name, None, doubt=doubt or "its GPU is not named")
 
 
+def _of_capability(text: str) -> AnyGpu | None:
+    # A spreadsheet turns 9.0 into 9, or into 9,0.
+    major, _, minor = text.replace(",", ".").partition(".")
+    if major.isdecimal():
+        with suppress(UsageError):
+            return parse_gpu(f"{major}.{minor or 0}")
+    return None
+
+
 def _with_version(name: str, gpu: AnyGpu, version: str) -> Node:
+    """A node with this GPU and driver. A driver that makes no sense makes the node unknown."""
     if not any(map(str.isdigit, version)):
         return Node(name, gpu)
     try:

@@ -18,6 +18,7 @@ STANDARD_INPUT = "-"
 
 
 def read_fleet(path: str | os.PathLike[str]) -> Fleet:
+    """The fleet in a file, or in the standard input if the path is "-"."""
     is_piped = path == STANDARD_INPUT
     source = "the standard input" if is_piped else os.fsdecode(path)
     with reading(source):
@@ -35,15 +36,22 @@ def read_fleet(path: str | os.PathLike[str]) -> Fleet:
 
 
 def _entries(text: str) -> tuple[Iterable[Node | str], bool]:
-    """And whether a scheduler listed them."""
+    """The nodes in a listing, and whether a scheduler wrote it. A node without a GPU is a name."""
     if text.lstrip().startswith("{"):
         return read_kubernetes(text), True
     if text.startswith("apiVersion:"):
         raise ReadError("not a listing that can be read; save it as CSV, or give kubectl -o json")
-    stripped = (line.replace("\xa0", " ").partition(" #")[0].strip() for line in text.splitlines())
-    lines = [
-        line
-        for line in stripped
-        if line.strip(',;"\t') and not line.startswith(("#", "sep=", "```"))
-    ]
-    return (read_slurm(lines), True) if is_slurm(lines) else (read_table(lines), False)
+    lines = _content_lines(text)
+    if is_slurm(lines):
+        return read_slurm(lines), True
+    return read_table(lines), False
+
+
+def _content_lines(text: str) -> list[str]:
+    """The lines without comments, empty rows, and what spreadsheets and chats add."""
+    lines = []
+    for written in text.splitlines():
+        line = written.replace("\xa0", " ").partition(" #")[0].strip()
+        if line.strip(',;"\t') and not line.startswith(("#", "sep=", "```")):
+            lines.append(line)
+    return lines

@@ -1,4 +1,4 @@
-"""`sinfo -o "%N %G"`, with any other columns."""
+"""Read the output of `sinfo -o "%N %G"`, with any other columns."""
 
 from __future__ import annotations
 
@@ -18,25 +18,29 @@ _FIELD_WIDTH = 20
 
 
 def is_slurm(lines: Sequence[str]) -> bool:
-    return any(
-        "GRES" in words or any(map(_RESOURCES.search, words)) for words in map(_words, lines)
-    )
+    """Whether a listing has a GRES column, with or without its header."""
+    for line in lines:
+        if any(word == "GRES" or _RESOURCES.search(word) for word in _words(line)):
+            return True
+    return False
 
 
 def read_slurm(lines: Sequence[str]) -> Iterator[Node | str]:
-    """A node without a GPU is given by its name."""
-    position = 0
+    """Each node with a GPU, and the name of each node without one."""
+    name_column = 0
     for line in lines:
         words = _words(line)
         if "GRES" in words:
-            position = next((i for i, word in enumerate(words) if word in _NAME_COLUMNS), 0)
+            name_column = next((i for i, word in enumerate(words) if word in _NAME_COLUMNS), 0)
             continue
-        name = words[min(position, len(words) - 1)]
-        nodes = [node for word in words if word is not name for node in _gpus(name, word)]
+        name = words.pop(min(name_column, len(words) - 1))
         if "gpu:" in name:
-            nodes = [Node(name, None, doubt="its columns run together; use sinfo -o '%N %G'")]
-        yield from nodes
-        if not nodes:
+            yield Node(name, None, doubt="its columns run together; use sinfo -o '%N %G'")
+            continue
+        nodes = [node for word in words for node in _gpus(name, word)]
+        if nodes:
+            yield from nodes
+        else:
             yield name
 
 
@@ -48,8 +52,11 @@ def _words(line: str) -> list[str]:
 
 
 def _gpus(name: str, resources: str) -> Iterator[Node]:
+    """A node for each GPU in a list of resources, such as gpu:a100:4,gpu:v100:2."""
+    if not _RESOURCES.search(resources):
+        return
     is_cut = len(resources) == _FIELD_WIDTH and not resources.endswith(")")
-    for resource in split_list(resources) if _RESOURCES.search(resources) else ():
+    for resource in split_list(resources):
         if match := _GPU.match(resource):
             node = identified(name, [_MIG_PROFILE.sub("", match[1] or "")])
             if node.gpu and is_cut and not match[2]:

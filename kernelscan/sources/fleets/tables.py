@@ -1,4 +1,4 @@
-"""nvidia-smi's CSV, alone or behind host names, and plain lists of GPU@DRIVER."""
+"""Read nvidia-smi's CSV, alone or behind host names, and plain lists of GPU@DRIVER."""
 
 from __future__ import annotations
 
@@ -23,26 +23,43 @@ _NUMBER = re.compile(r"[\d.,]*( (%|[A-Z]\w{0,2}))?|GPU-.*|\[.*\]")
 
 
 def read_table(lines: Sequence[str]) -> Iterator[Node]:
+    """A node for each row. Where no host is named, each header starts a new machine."""
     columns: dict[str, int] = {}
     machine = 0
     for line in lines:
-        host = _HOST.match(line)
-        text = '"' * line.startswith('"') + line[host.end() :] if host else line
+        host, text = _split_host(line)
         cells = _cells(text)
         if header := _header(cells):
-            columns, machine = header, machine + 1
+            columns = header
+            machine += 1
             continue
+        if not columns:
+            machine += 1  # Without a header, nothing says that two lines are one machine.
         row = _guessed(cells) | {key: cells[i] for key, i in columns.items() if i < len(cells)}
-        # Without a header, nothing says that two lines are one machine.
-        machine += not columns
-        name = row.get("host") or (host[1] if host else f"node {machine}")
-        product, _, own_driver = row.get("product", "").partition("@")
-        # Beside an AMD GPU, a column of drivers holds the kernel module's version.
-        listed = "" if sounds_like_amd(product) else row.get("driver", "").replace(",", ".")
-        driver = own_driver.strip() or listed
-        node = identified(name, [product.strip()], row.get("capability", ""), driver)
-        is_message = node.gpu is None and len(text.split()) > 8
-        yield node._replace(doubt=f"it answered: {text[:60]}...") if is_message else node
+        node = _node(row.get("host") or host or f"node {machine}", row)
+        is_error_message = node.gpu is None and len(text.split()) > 8
+        if is_error_message:
+            node = node._replace(doubt=f"it answered: {text[:60]}...")
+        yield node
+
+
+def _split_host(line: str) -> tuple[str, str]:
+    """The host name that pdsh puts before a line, if any, and the rest of the line."""
+    match = _HOST.match(line)
+    if not match:
+        return "", line
+    rest = line[match.end() :]
+    # A spreadsheet quotes the host together with the first cell.
+    return match[1], f'"{rest}' if line.startswith('"') else rest
+
+
+def _node(name: str, row: dict[str, str]) -> Node:
+    product, _, driver = row.get("product", "").partition("@")
+    driver = driver.strip()
+    # Beside an AMD GPU, a column of drivers holds the kernel module's version.
+    if not driver and not sounds_like_amd(product):
+        driver = row.get("driver", "").replace(",", ".")
+    return identified(name, [product.strip()], row.get("capability", ""), driver)
 
 
 def _cells(line: str) -> list[str]:
@@ -55,14 +72,19 @@ def _cells(line: str) -> list[str]:
 
 
 def _header(cells: Sequence[str]) -> dict[str, int]:
+    """The position of each column that we read, or nothing if the row is no header."""
     names = [re.sub(r"[ .-]+", "_", cell.lower()) for cell in cells]
-    found = {
-        key: names.index(n) for key, known in _COLUMNS.items() for n in known[::-1] if n in names
-    }
+    found = {}
+    for key, titles in _COLUMNS.items():
+        positions = [names.index(title) for title in titles if title in names]
+        if positions:
+            found[key] = positions[0]
     return found if "product" in found or "capability" in found else {}
 
 
 def _guessed(cells: Sequence[str]) -> dict[str, str]:
+    """The product, driver and capability in a row, known by their looks."""
+
     def first(pattern: re.Pattern[str], candidates: Sequence[str]) -> str:
         return next(filter(pattern.fullmatch, candidates), "")
 

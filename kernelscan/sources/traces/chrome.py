@@ -12,20 +12,24 @@ from kernelscan.errors import LimitError, ReadError
 
 _EVENTS = re.compile(rb'\A\s*\[|"traceEvents"\s*:\s*\[')
 _BETWEEN_EVENTS = re.compile(rb"\}\s*,(?=\s*\{)")
-_PYTORCHS_END = b"\n  },"
-_PYTORCHS_GAP = _PYTORCHS_END + b'\n  {\n    "ph": '
-_PYTORCHS_KERNEL = re.compile(rb'(?<="cat": )"kernel", "name": "')
+_PYTORCH_EVENT_END = b"\n  },"
+_PYTORCH_BETWEEN_EVENTS = _PYTORCH_EVENT_END + b'\n  {\n    "ph": '
+_PYTORCH_KERNEL = re.compile(rb'(?<="cat": )"kernel", "name": "')
 _BATCH = limits.MIB
 _LAST_STRETCH = 64 * limits.KIB
-# It can also lie in a string or an inner list, and then the batch does not decode.
+# What looks like the end of an event can lie in a string or an inner list.
 _CUTS_TRIED = 4
 
 
 class _Arguments(msgspec.Struct, gc=False):
+    """The arguments of an event. JAX marks its kernels there."""
+
     kernel_details: msgspec.Raw = msgspec.Raw()
 
 
 class _Event(msgspec.Struct, gc=False):
+    """One event of a trace."""
+
     cat: str | None = None
     # Left undecoded, because few events are kernels and others need not be UTF-8.
     name: msgspec.Raw = msgspec.Raw(b'""')
@@ -33,11 +37,15 @@ class _Event(msgspec.Struct, gc=False):
 
 
 class _Device(msgspec.Struct, rename="camel"):
+    """A GPU that the trace was recorded on."""
+
     compute_major: int = 0
     compute_minor: int = 0
 
 
 class _Document(msgspec.Struct, rename="camel"):
+    """A whole trace."""
+
     trace_events: list[_Event] = []
     device_properties: list[_Device] = []
 
@@ -47,20 +55,24 @@ _BATCHES = msgspec.json.Decoder(list[_Event])
 
 def read_chrome(chunks: Iterable[bytes], archs: set[int]) -> Iterator[str]:
     """The names of the kernels. The capabilities of its GPUs are added to `archs`."""
-    opening, waiting, wanted = b"", bytearray(), _BATCH
+    opening = b""  # The document up to its first event.
+    buffer = bytearray()
+    wanted = _BATCH
     for chunk in chunks:
-        waiting += chunk
-        if not opening and (start := _EVENTS.search(waiting)):
-            opening = bytes(waiting[: start.end()])
-            del waiting[: start.end()]
-        if opening and len(waiting) >= wanted:
-            before = len(waiting)
-            names = _take_pytorchs(waiting)
-            yield from _kernels(_take_batch(waiting)) if names is None else names
-            wanted = _BATCH if len(waiting) < before else 2 * before
-        if len(waiting) > limits.TRACE_PIECE_BYTES:
+        buffer += chunk
+        if not opening and (start := _EVENTS.search(buffer)):
+            opening = bytes(buffer[: start.end()])
+            del buffer[: start.end()]
+        if opening and len(buffer) >= wanted:
+            before = len(buffer)
+            names = _take_pytorch_kernels(buffer)
+            if names is None:
+                names = _kernels(_take_batch(buffer))
+            yield from names
+            wanted = _BATCH if len(buffer) < before else 2 * before
+        if len(buffer) > limits.TRACE_PIECE_BYTES:
             raise LimitError("not a Chrome trace, or a damaged one: no end of an event in sight")
-    rest = opening + waiting
+    rest = opening + buffer
     if opening.strip() == b"[":
         # The format lets a bare list go without its end.
         rest = b'{"traceEvents":%s]}' % rest.rstrip().removesuffix(b"]").rstrip().rstrip(b",")
@@ -74,40 +86,47 @@ def read_chrome(chunks: Iterable[bytes], archs: set[int]) -> Iterator[str]:
     archs.discard(0)
 
 
-def _take_pytorchs(waiting: bytearray) -> list[str] | None:
-    """Faster than decoding. None unless every kernel is laid out as PyTorch does."""
-    if (cut := waiting.rfind(_PYTORCHS_GAP)) < 0:
+def _take_pytorch_kernels(buffer: bytearray) -> list[str] | None:
+    """Remove the whole events from the buffer, and give the names of their kernels.
+
+    This searches the text, which is faster than decoding it. It gives None and removes nothing,
+    unless every kernel is laid out as PyTorch does.
+    """
+    cut = buffer.rfind(_PYTORCH_BETWEEN_EVENTS)
+    if cut < 0:
         return None
-    batch, spelled = bytes(memoryview(waiting)[:cut]), set()
+    batch, names = bytes(memoryview(buffer)[:cut]), set()
     # This also stops at JAX's "kernel_details".
     search, position = Str(batch).find, 0
     while (position := search(b'"kernel', position)) >= 0:
-        if not (event := _PYTORCHS_KERNEL.match(batch, position)):
+        if not (event := _PYTORCH_KERNEL.match(batch, position)):
             return None
         position = batch.find(b'"', event.end())
-        spelled.add(batch[event.end() : position])
+        names.add(batch[event.end() : position])
         position = max(position, event.end())
-    if any(b"\\" in name for name in spelled) or (not spelled and search(b'"Kernel"') >= 0):
+    if any(b"\\" in name for name in names) or (not names and search(b'"Kernel"') >= 0):
         return None
-    del waiting[: cut + len(_PYTORCHS_END)]
-    return [name.decode(errors="replace") for name in spelled]
+    del buffer[: cut + len(_PYTORCH_EVENT_END)]
+    return [name.decode(errors="replace") for name in names]
 
 
-def _take_batch(waiting: bytearray) -> list[_Event]:
-    for begin in (max(len(waiting) - _LAST_STRETCH, 0), 0):
-        cuts = [match.end() for match in _BETWEEN_EVENTS.finditer(waiting, begin)]
+def _take_batch(buffer: bytearray) -> list[_Event]:
+    """Remove the whole events from the buffer, and decode them."""
+    for begin in (max(len(buffer) - _LAST_STRETCH, 0), 0):
+        cuts = [match.end() for match in _BETWEEN_EVENTS.finditer(buffer, begin)]
         for cut in reversed(cuts[-_CUTS_TRIED:]):
             with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-                events = _BATCHES.decode(b"[%s]" % waiting[: cut - 1])
-                del waiting[:cut]
+                events = _BATCHES.decode(b"[%s]" % buffer[: cut - 1])
+                del buffer[:cut]
                 return events
     return []
 
 
-def _kernels(events: list[_Event]) -> Iterator[str]:
-    spelled = {
+def _kernels(events: list[_Event]) -> list[str]:
+    """The distinct names of the kernels among these events."""
+    names = {
         bytes(event.name)
         for event in events
         if event.cat in ("kernel", "Kernel") or (event.args and event.args.kernel_details)
     }
-    return (str(msgspec.json.decode(name.decode(errors="replace"))) for name in spelled)
+    return [str(msgspec.json.decode(name.decode(errors="replace"))) for name in names]

@@ -36,23 +36,27 @@ for line in sys.stdin.buffer:
 
 
 def demangle_all(names: Iterable[str]) -> dict[str, str]:
-    """Without those that are not mangled, or that cost too much."""
-    waiting = [
-        n for n in dict.fromkeys(names) if n.startswith("_Z") and n.isascii() and n.isprintable()
-    ]
+    """The demangled text of each name, apart from those that are not mangled or cost too much."""
+    waiting = [name for name in dict.fromkeys(names) if _is_mangled(name)]
     found: dict[str, str] = {}
     for _ in range(_MOST_FAILURES):
         if not waiting:
             break
-        lines = _until_it_fails(waiting)
-        found |= {
-            name: text for name, text in zip(waiting, lines, strict=False) if text not in ("", name)
-        }
+        lines = _demangle_in_child(waiting)
+        for name, text in zip(waiting, lines, strict=False):
+            if text and text != name:
+                found[name] = text
+        # The name after the last line is the one that the child failed on.
         waiting = waiting[len(lines) + 1 :]
     return found
 
 
-def _until_it_fails(names: list[str]) -> list[str]:
+def _is_mangled(name: str) -> bool:
+    return name.startswith("_Z") and name.isascii() and name.isprintable()
+
+
+def _demangle_in_child(names: list[str]) -> list[str]:
+    """A line for each name, up to the first that crashes or stalls the demangler."""
     spec = find_spec("pydemumble")
     if spec is None or spec.origin is None:
         raise UsageError("matching a workload needs pydemumble; run 'pip install pydemumble'")

@@ -10,13 +10,14 @@ from itertools import chain, islice
 from kernelscan.errors import ReadError
 
 _COLUMNS = ("Kernel Name", "Name", "Operation", "Demangled Name")
-_NOT_OF_KERNELS = frozenset(["Num Calls"])
+_API_REPORT_COLUMNS = frozenset(["Num Calls"])
 _HEADER = re.compile(rf'(^|,)"?({"|".join(_COLUMNS)})"?\s*(,|$)')
 # `nsys stats` prints its progress first.
 _PREAMBLE_LINES = 40
 
 
 def read_listing(text: Iterable[str]) -> Iterator[str]:
+    """The kernel names in the lines of a list or of a CSV file."""
     lines = iter(text)
     first = list(islice(lines, _PREAMBLE_LINES))
     if any("\0" in line for line in first):
@@ -33,11 +34,14 @@ def read_listing(text: Iterable[str]) -> Iterator[str]:
 
 
 def _from_tables(rows: Iterable[list[str]]) -> Iterator[str]:
-    """One file can hold several reports, and that on API calls has names too."""
+    """The kernel names in a CSV file.
+
+    One file can hold several of Nsight's reports, and the one on API calls has names too.
+    """
     columns: list[str] = []
     for cells in rows:
         if not set(_COLUMNS).isdisjoint(cells):
-            columns = cells if _NOT_OF_KERNELS.isdisjoint(cells) else []
+            columns = cells if _API_REPORT_COLUMNS.isdisjoint(cells) else []
         elif len(cells) == len(columns):
             row = dict(zip(columns, cells, strict=True))
             name = next(filter(None, map(row.get, _COLUMNS)), "")

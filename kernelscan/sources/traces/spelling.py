@@ -32,9 +32,11 @@ _WORDS = {"true": "1", "false": "0"}
 
 
 class Spelling(NamedTuple):
+    """A demangled name as tokens, on which all demanglers agree."""
+
     # The function's own name, without its namespace.
     base: str
-    # Up to its parameters, and of those.
+    # The qualified name with its template arguments.
     head: tuple[str, ...]
     parameters: tuple[str, ...]
 
@@ -45,15 +47,18 @@ class Spelling(NamedTuple):
 
     @property
     def identifiers(self) -> tuple[str, ...]:
-        """As its mangled name must hold them, the most telling first."""
+        """The identifiers that its mangled name must hold, as written there, longest first."""
         words = {word for word in self.head if word[0].isalpha() or word[0] == "_"}
         spelled = (f"{len(word)}{word}" for word in words - _NOT_SPELLED_OUT - {self.base})
         return tuple(sorted(spelled, key=lambda word: (-len(word), word)))
 
 
 def spelling(demangled: str) -> Spelling:
+    """The tokens of a demangled name."""
     text = _DIALECTS.sub("", demangled)
-    text = _NUMBER.sub(r"\1", _ORDINAL.sub(lambda match: f" \0{match[1] or match[2]} ", text))
+    # A lambda's number is marked for `_tokens`: \0 if it follows the parameters, else \1.
+    text = _ORDINAL.sub(lambda match: f" \0{match[1] or match[2]} ", text)
+    text = _NUMBER.sub(r"\1", text)
     text = _LLVM_LAMBDA.sub(lambda match: f"lambda \1{int(match[1] or -1) + 2} ", text)
     head, parameters = _split(text.strip(), "(", ")")
     name = _split(head, "<", ">")[0]
@@ -64,11 +69,12 @@ def spelling(demangled: str) -> Spelling:
 
 
 def mangled_base(mangled: str) -> str:
-    """What `Spelling.base` will be, without demangling."""
+    """The function's own name, as in `Spelling.base`, found without demangling."""
     if not mangled.startswith("_Z"):
         return mangled
     is_nested = mangled.startswith("_ZN")
-    position, base = len("_Z") + is_nested, mangled
+    position = len("_ZN" if is_nested else "_Z")
+    base = mangled
     while length := _COMPONENT.match(mangled, position):
         position = length.end() + int(length[1])
         base = mangled[length.end() : position]
@@ -78,22 +84,30 @@ def mangled_base(mangled: str) -> str:
 
 
 def _split(text: str, opening: str, closing: str) -> tuple[str, str]:
-    """Before and from the bracket that the text's last character closes."""
+    """The text cut in two, before the bracket that its last character closes."""
     if not text.endswith(closing):
         return text, ""
     depth = parentheses = 0
     backwards = text[::-1]
     for bracket in _BRACKET.finditer(backwards):
+        char = bracket[0]
+        # Within parentheses, < and > can be operators.
         if opening == "(" or not parentheses:
-            depth += (bracket[0] == closing) - (bracket[0] == opening)
-        parentheses += (bracket[0] == ")") - (bracket[0] == "(")
+            if char == closing:
+                depth += 1
+            elif char == opening:
+                depth -= 1
+        if char == ")":
+            parentheses += 1
+        elif char == "(":
+            parentheses -= 1
         if not depth:
             return text[: -bracket.end()].rstrip(), text[-bracket.end() :]
     return text, ""
 
 
 def _tokens(text: str) -> tuple[str, ...]:
-    """A lambda's number follows its parameters, where GNU has it."""
+    """The words and numbers of a name. A lambda's number follows its parameters, as GNU has it."""
     tokens: list[str] = []
     depth = 0
     pending: dict[int, str] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from kernelscan import limits
@@ -17,26 +17,30 @@ HOW_TO_RECORD = (
 
 
 class Workload:
+    """The names of the kernels in some traces, and the capabilities of the GPUs that ran them."""
+
     def __init__(self, names: Iterable[str], archs: Iterable[int], files: Sequence[str]) -> None:
         self.names = frozenset(names)
         self.archs = frozenset(archs)
         self.files = tuple(files)
         # In a list without parameters, a word also stands for a template's instances. Elsewhere
         # it is a kernel with C linkage, such as Triton's.
-        self._is_short = not self.archs and not any("(" in n or n[:2] == "_Z" for n in self.names)
+        has_signatures = any("(" in name or name.startswith("_Z") for name in self.names)
+        self._has_bare_names = not self.archs and not has_signatures
         demangled = demangle_all(self.names)
-        self._spellings = {
-            name: spelling(text)
-            for name in sorted(self.names)
-            if len(text := demangled.get(name, name)) <= limits.KERNEL_NAME
-            and (self._is_short or not text.isidentifier())
-        }
+        self._spellings: dict[str, Spelling] = {}
+        for name in sorted(self.names):
+            text = demangled.get(name, name)
+            has_c_linkage = text.isidentifier() and not self._has_bare_names
+            if len(text) <= limits.KERNEL_NAME and not has_c_linkage:
+                self._spellings[name] = spelling(text)
+        # By function name: the identifiers that a mangled name must hold to be one of ours.
         self._needles: dict[str, set[tuple[str, ...]]] = defaultdict(set)
         for spelled in self._spellings.values():
             self._needles[spelled.base].add(spelled.identifiers)
 
     def could_be(self, mangled: str) -> bool:
-        """A test that is cheap enough for every kernel of a library."""
+        """Whether a kernel may be one of these, by a test that is cheap enough for all kernels."""
         if mangled in self.names:
             return True
         for needles in self._needles.get(mangled_base(mangled), ()):
@@ -48,36 +52,50 @@ class Workload:
         return False
 
     def matches(self, candidates: Iterable[str]) -> dict[str, list[str]]:
-        """For each of its names that is among these mangled ones, those that fit best."""
+        """The mangled names that fit each of its kernels best, where any does."""
         known = dict.fromkeys(candidates)
         found = {name: [name] for name in self.names if name in known}
         demangled = demangle_all(known)
         by_base: dict[str, list[str]] = defaultdict(list)
         for mangled in known:
             by_base[mangled_base(mangled)].append(mangled)
-        spelled = cache(lambda name: spelling(demangled[name]) if name in demangled else None)
+
+        @cache
+        def spelling_of(mangled: str) -> Spelling | None:
+            return spelling(demangled[mangled]) if mangled in demangled else None
+
         for name, wanted in self._spellings.items():
-            if name not in found:
-                needles = wanted.identifiers
-                near = (m for m in by_base[wanted.base] if all(n in m for n in needles))
-                ranked = [(rank, m) for m in near for rank in self._rank(wanted, spelled(m))]
-                if ranked:
-                    best = min(ranked)[0]
-                    found[name] = [mangled for rank, mangled in ranked if rank == best]
+            if name in found:
+                continue
+            identifiers = wanted.identifiers
+            by_distance: dict[tuple[int, int], list[str]] = defaultdict(list)
+            for mangled in by_base[wanted.base]:
+                if all(identifier in mangled for identifier in identifiers):
+                    distance = self._distance(wanted, spelling_of(mangled))
+                    if distance is not None:
+                        by_distance[distance].append(mangled)
+            if by_distance:
+                found[name] = by_distance[min(by_distance)]
         return found
 
-    def _rank(self, wanted: Spelling, offered: Spelling | None) -> Iterator[tuple[int, int]]:
-        """Lower is closer; nothing if it is another kernel."""
+    def _distance(self, wanted: Spelling, offered: Spelling | None) -> tuple[int, int] | None:
+        """How far a library's kernel is from a traced one. None if it is another kernel."""
         if offered is None:
-            yield 4, 0  # It could not be demangled, and so cannot be ruled out.
-        elif offered.head == wanted.head:
-            yield 0, offered.parameters != wanted.parameters
-        elif self._is_short and wanted.head[-1:] == (wanted.base,):
-            yield 1, 0
-        elif wanted.names_a_function:
+            return 4, 0  # It could not be demangled, and so cannot be ruled out.
+        if offered.head == wanted.head:
+            return 0, int(offered.parameters != wanted.parameters)
+        if self._has_bare_names and wanted.head[-1:] == (wanted.base,):
+            return 1, 0
+        if wanted.names_a_function:
             # Demanglers differ in how much they say of that function, and of its types.
-            longer = iter(offered.head)
-            if all(token in longer for token in wanted.head):
-                yield 2, len(offered.head)
-            elif set(wanted.head) <= set(offered.head):
-                yield 3, abs(len(offered.head) - len(wanted.head))
+            if _is_subsequence(wanted.head, offered.head):
+                return 2, len(offered.head)
+            if set(wanted.head) <= set(offered.head):
+                return 3, abs(len(offered.head) - len(wanted.head))
+        return None
+
+
+def _is_subsequence(tokens: Iterable[str], longer: Iterable[str]) -> bool:
+    """Whether the tokens appear in this order among others."""
+    remaining = iter(longer)
+    return all(token in remaining for token in tokens)
