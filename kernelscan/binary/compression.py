@@ -34,6 +34,7 @@ def zstd(data: bytes, length: int) -> bytes:
 
 
 def lz4(data: bytes, length: int) -> bytes:
+    """A whole LZ4 block that inflates to `length` bytes."""
     from lz4 import block
 
     try:
@@ -71,6 +72,7 @@ def lz4_prefix(data: bytes, length: int) -> bytes:
 
 
 def _lz4_length(data: bytes, position: int, length: int) -> tuple[int, int]:
+    """A length that may go on in further bytes, and the position after it."""
     more = length == 15
     while more:
         length += data[position]

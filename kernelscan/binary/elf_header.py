@@ -8,6 +8,8 @@ _ET_REL = 1
 
 
 class Header(NamedTuple):
+    """The fields of Elf64_Ehdr."""
+
     identification: Annotated[bytes, "8s"]
     abi: u8
     padding: Annotated[bytes, "7s"]

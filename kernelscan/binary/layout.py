@@ -16,6 +16,8 @@ Record = TypeVar("Record", bound=tuple[Any, ...])
 
 
 class Layout(Generic[Record]):
+    """Unpacks bytes into one kind of named tuple."""
+
     def __init__(self, record: type[Record]) -> None:
         codes = (field.__metadata__[0] for field in record.__annotations__.values())
         self._struct = struct.Struct("<" + "".join(codes))

@@ -34,6 +34,8 @@ SOURCE_SUFFIXES = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh")
 
 
 class Format(Enum):
+    """A kind of file that can hold GPU code."""
+
     ELF = "ELF"
     PE = "PE"
     MACH_O = "Mach-O"
@@ -59,6 +61,7 @@ CONTAINERS = frozenset({Format.ZIP, Format.TAR, *map(Format.__getitem__, _COMPRE
 
 
 def identify(head: bytes, name: str = "") -> Format | None:
+    """The format of a file that starts with these bytes, or None if it is none of ours."""
     if (
         code_object.START.match(head)
         or head.startswith(bundle.MAGIC)
@@ -92,9 +95,12 @@ def _has_pe_signature(head: bytes) -> bool:
 
 
 def _is_tar(head: bytes) -> bool:
-    """By its checksum, because the oldest format has no magic."""
-    match = _TAR_CHECKSUM.match(head, 148, 156) if len(head) >= 512 else None
-    return match is not None and int(match[1], 8) == sum(head[:148]) + sum(head[156:512]) + 8 * 32
+    """Whether this is a tar header, by its checksum, because the oldest format has no magic."""
+    match = _TAR_CHECKSUM.match(head, 148, 156)
+    if not match or len(head) < 512:
+        return False
+    # The checksum's own eight bytes count as spaces.
+    return int(match[1], 8) == sum(head[:148]) + 8 * ord(" ") + sum(head[156:512])
 
 
 def _is_ptx(head: bytes, name: str) -> bool:
@@ -113,28 +119,35 @@ def has_binary_name(name: str) -> bool:
 
 def names_code(name: str, head: bytes) -> bool:
     """Whether an archive's name, or its first member's, speaks of compiled code."""
-    first_member = head[30 : 30 + int.from_bytes(head[26:28], "little")]
-    is_zip = head.startswith(b"PK")
-    listed = (first_member if is_zip else head[:100].partition(b"\0")[0]).decode(errors="replace")
-    return bool(_CODE_SUFFIX.search(f"{name} {listed}"))
+    if head.startswith(b"PK"):
+        first_member = head[30 : 30 + int.from_bytes(head[26:28], "little")]
+    else:
+        first_member = head[:100].partition(b"\0")[0]
+    return bool(_CODE_SUFFIX.search(f"{name} {first_member.decode(errors='replace')}"))
 
 
 def is_harmless(head: bytes) -> bool:
-    """Text has a binary's name by right: linker scripts, and symbolic links flattened by a zip."""
-    is_text = head and not head.startswith(_LFS_POINTER) and not _NOT_TEXT.search(head)
-    return bool(is_text) or head.startswith(_HARMLESS)
+    """Whether a file with a binary's name is known to hold no GPU code.
+
+    Linker scripts, and symbolic links that a zip has flattened, are text with such names.
+    """
+    if not head or head.startswith(_LFS_POINTER):
+        return False
+    return head.startswith(_HARMLESS) or not _NOT_TEXT.search(head)
 
 
 def is_evidently_broken(head: bytes) -> bool:
+    """Whether a file of no known format is all zeros, an LFS pointer or a damaged binary."""
     return not head.strip(b"\0") or head.startswith((_LFS_POINTER, b"MZ", ELF_MAGIC[:3]))
 
 
 def link_input_kind(head: bytes) -> str | None:
+    """The name of the format, if it is one that only a linker reads."""
     return _LINK_INPUTS.get(head[:4])
 
 
 def describe_unrecognised(head: bytes) -> str:
-    """The most likely story behind a file that is none of our formats."""
+    """What a file that is none of our formats most likely is, for an error message."""
     if not head:
         return "the file is empty"
     if head.startswith(_LFS_POINTER):

@@ -12,6 +12,7 @@ _HEADER_BYTES = 60
 
 
 def member_ranges(window: Window) -> Iterator[tuple[int, int]]:
+    """The offsets at which each member begins and ends."""
     position = len(ARCHIVE_MAGIC)
     while position + 1 < window.size:
         header = window.read(position, _HEADER_BYTES, "an archive member's header")

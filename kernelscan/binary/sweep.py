@@ -19,7 +19,7 @@ LOOK_AHEAD = 256
 
 
 class Signature:
-    """How a kind of module starts. No byte is searched for it twice."""
+    """The bytes that one kind of module starts with, and the function that reads it."""
 
     def __init__(
         self, needle: bytes, candidate: re.Pattern[bytes], read: Callable[[int, int], int | None]
@@ -31,7 +31,11 @@ class Signature:
         self._absent_before = 0
 
     def first(self, data: Buffer, begin: int, end: int, base: int) -> int | None:
-        """The fast search finds the first near miss, and the pattern passes over any number."""
+        """The index of the first candidate in `data[begin:end]`, which starts at `base`.
+
+        The fast search finds the first near miss, and the pattern passes over any number. No byte
+        is searched twice.
+        """
         begin = max(begin, self._absent_before - base)
         hit = find(data, self._needle, begin, end) if begin < end else -1
         match = self.candidate.search(data, hit, end) if hit >= 0 else None
@@ -47,6 +51,8 @@ class InnerFinder(Protocol):
 
 
 class Sweep:
+    """A search of one binary for the modules of several signatures."""
+
     def __init__(
         self,
         window: Window,
@@ -59,19 +65,20 @@ class Sweep:
         self._inner = inner
         self._detectors = detectors
 
-    def run(self, begin: int, end: int, is_done: Callable[[], bool] = bool) -> None:
+    def run(self, begin: int, end: int, is_done: Callable[[], bool] = lambda: False) -> None:
+        """Read every module between two offsets, and show the rest to the detectors."""
         window = self._window
-        position, usual = begin, self._signatures[0]
+        position, expected = begin, self._signatures[0]
         while position < end and not is_done():
             window.hold(position, min(end, position + 2 * _OVERLAP))
             data, base = window.data, window.start
             stop = min(end, window.end, position + _STEP)
             low, high = position - base, stop - base
             # Mostly the next module follows at once, or after a little padding.
-            if match := usual.candidate.search(data, low, min(high, low + _PADDING)):
+            if match := expected.candidate.search(data, low, min(high, low + _PADDING)):
                 start = match.start()
             else:
-                start, usual = self._nearest(data, low, high, base) or (high, usual)
+                start, expected = self._nearest(data, low, high, base) or (high, expected)
                 for detector in self._detectors:
                     detector.search(data, low, start, base)
                 # What starts near the end of a step waits for the next, which sees more of it.
@@ -82,11 +89,12 @@ class Sweep:
             if start == high:
                 position = stop if stop == end else stop - _OVERLAP
             else:
-                position = usual.read(base + start, end) or base + start + 1
+                position = expected.read(base + start, end) or base + start + 1
 
     def _nearest(
         self, data: Buffer, low: int, high: int, base: int
     ) -> tuple[int, Signature] | None:
+        """The first candidate of any signature, with that signature."""
         found = ((each.first(data, low, high, base), each) for each in self._signatures)
         hits = [(start, each) for start, each in found if start is not None]
         return min(hits, key=lambda hit: hit[0], default=None)

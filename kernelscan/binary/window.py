@@ -20,12 +20,12 @@ _log = logging.getLogger(__name__)
 
 
 def find(data: Buffer, needle: bytes, begin: int, end: int) -> int:
-    """As bytes.find, but with vector instructions, which is eight times faster on host code."""
+    """The same as bytes.find, with vector instructions: eight times faster on host code."""
     return int(stringzilla.find(memoryview(data), needle, begin, end))
 
 
 class Window(ABC):
-    """`data` holds the bytes of the file from `start` to `end`."""
+    """A part of a file in memory. `data` holds its bytes from `start` to `end`."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -39,6 +39,7 @@ class Window(ABC):
             self._move(begin, end)
 
     def check(self, offset: int, length: int, what: str) -> None:
+        """Raise ReadError, naming `what`, if a range does not lie within the file."""
         if offset < 0 or offset + length > self.size:
             raise ReadError(
                 f"cut short or damaged: {what} needs bytes {offset} to {offset + length}, "
@@ -46,6 +47,7 @@ class Window(ABC):
             )
 
     def read(self, offset: int, length: int, what: str = "data") -> bytes:
+        """Exactly these bytes of the file. The window moves if it has to."""
         if offset < self.start or offset + length > self.end:
             self.check(offset, length, what)
             return self._fetch(offset, length) if length else b""
@@ -64,6 +66,8 @@ class Window(ABC):
 
 
 class BytesWindow(Window):
+    """A window that holds the whole file."""
+
     def __init__(self, data: bytes) -> None:
         super().__init__(len(data))
         self.data = data
@@ -74,7 +78,7 @@ class BytesWindow(Window):
 
 
 class MappedWindow(Window):
-    """Maps one span at a time, which bounds both resident memory and address space."""
+    """A window that maps one span at a time, to bound resident memory and address space."""
 
     def __init__(self, descriptor: int, size: int) -> None:
         super().__init__(size)
@@ -92,7 +96,10 @@ class MappedWindow(Window):
 
 
 class StreamWindow(Window):
-    """Slides over a stream. Going back, other than to a kept range, starts the stream again."""
+    """A window that slides over a stream.
+
+    Going back, other than to a kept range, starts the stream again.
+    """
 
     def __init__(
         self,

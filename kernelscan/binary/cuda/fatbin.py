@@ -38,6 +38,8 @@ _OPTIONS_BYTES = 1024
 
 
 class _EntryHeader(NamedTuple):
+    """The fixed part of the header before each image."""
+
     kind: u16
     version: u16
     # In the table of a concatenated entry, the image's offset in the shared payload.
@@ -56,11 +58,15 @@ class _EntryHeader(NamedTuple):
 
 
 class _Options(NamedTuple):
+    """Where an entry's options lie in its header."""
+
     offset: u32
     size: u32
 
 
 class _Table(NamedTuple):
+    """The start of the list of images in a concatenated entry."""
+
     images: u32
     size: u32
 
@@ -75,6 +81,8 @@ class NotAFatbinError(ReadError):
 
 
 class Entry(NamedTuple):
+    """One image of a fatbin, with its sizes and its content."""
+
     image: Image
     inflated: int
     stored: int
@@ -115,12 +123,17 @@ def entries(window: Window, offset: int, end: int) -> Iterator[Entry]:
 
 
 def _has_compat(header: _EntryHeader) -> bool:
+    """Whether an entry's header has options, which hold a cubin's compatibility attributes."""
     return header.kind == _KIND_CUBIN and bool(header.options_descriptor)
 
 
 @lru_cache(maxsize=1024)
 def _image(kind: int, arch: int, major: int, minor: int, flags: int, compat: bytes) -> Image:
-    suffix = "a" if flags & _FLAG_SUFFIX_A else "f" if flags & _FLAG_SUFFIX_F else ""
+    suffix = ""
+    if flags & _FLAG_SUFFIX_A:
+        suffix = "a"
+    elif flags & _FLAG_SUFFIX_F:
+        suffix = "f"
     return Image(
         Target(_KIND_NAMES.get(kind) or f"{UNKNOWN}-{kind:#x}", arch, suffix),
         ptx_isa=(major, minor) if kind == _KIND_PTX else None,
@@ -143,6 +156,7 @@ def _options(header: bytes, descriptor: int) -> bytes:
 
 
 def _concatenated(header: bytes, shared: Payload | None) -> Iterator[Entry]:
+    """The images of an entry that compresses several together, in `shared`."""
     if len(header) < _ENTRY.size + _TABLE.size:
         raise NotAFatbinError("a concatenated entry has no table")
     count = _TABLE.unpack(header, _ENTRY.size).images
@@ -171,10 +185,12 @@ def _concatenated(header: bytes, shared: Payload | None) -> Iterator[Entry]:
             inner.name_offset + inner.name_size + 1 if inner.name_offset else 0,
             _options_range(rest, options)[1] if options else 0,
         )
-        rest = rest[length + -length % 8 :]
+        padding = -length % 8
+        rest = rest[length + padding :]
 
 
 def _lazy_reader(shared: Payload) -> Callable[[int, int], bytes] | None:
+    """A reader that inflates the payload at its first use. None if it is too large."""
     if max(shared.inflated, shared.stored) > 4 * limits.MIB:
         return None
     inflate = lru_cache(maxsize=1)(lambda: in_memory(shared.whole()))

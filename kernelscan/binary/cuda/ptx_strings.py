@@ -24,6 +24,8 @@ _DECLARED = re.compile(rb"\.reg\b[^;]*")
 
 
 class Opening(Enum):
+    """The reason to think that a PTX module starts at some place."""
+
     # The string starts with the module.
     STRING = "string"
     # A compiler wrote it, so it is a module even where strings have no ends, as in Rust and Go.
@@ -31,14 +33,19 @@ class Opening(Enum):
 
 
 def opening(before: bytes) -> Opening | None:
-    """From the bytes before `.version`. None if it is in the middle of other text."""
+    """How a module starts, from the bytes before `.version`. None in the middle of other text."""
     binary = _BINARY.match(before)
     text = before[binary.end() :] if binary else before
     if _BANNER.search(text):
         return Opening.BANNER
     if not binary and len(before) == LOOK_BEHIND:
         # A long licence: its start is out of sight.
-        text = b"/*" + text if b"*/" in text else text.partition(b"\n")[2] or b"prose"
+        if b"*/" in text:
+            text = b"/*" + text
+        else:
+            text = text.partition(b"\n")[2]
+            if not text:
+                return None
     return None if ptx.without_comments(text).strip() else Opening.STRING
 
 
@@ -54,7 +61,8 @@ def whole_module(text: bytes, *, may_run_on: bool) -> bytes | None:
             if is_template:
                 return None
         depth += 1 if brace[0] == b"{" else -1
-        end = end if depth else brace.end()
+        if depth == 0:
+            end = brace.end()
     rest = code[end:]
     is_complete = _is_declarations(rest) and not (_BRACE.search(rest) or b".entry" in rest)
     module = code[:end]
@@ -70,6 +78,7 @@ def _is_declarations(code: bytes) -> bool:
 
 
 def _has_placeholder(code: bytes) -> bool:
+    """Whether it has a gap to fill in, such as %d, that is no declared register."""
     found = {match[0] for match in _PLACEHOLDER.finditer(code)}
     registers = b" ".join(_DECLARED.findall(code)) if found else b""
     return bool(found - {match[0] for match in _PLACEHOLDER.finditer(registers)})

@@ -1,4 +1,4 @@
-"""Set the modules that were found against the sections of their host binary."""
+"""Match the modules that were found with the sections of their host binary."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _LARGEST_ALIGNMENT = 256
 def place(
     window: Window, host: Host, modules: Sequence[Module], link_addresses: Iterable[int]
 ) -> Placement:
-    """Raises ReadError if a fatbin section holds anything but fatbins and padding."""
+    """Which modules are registered, relocatable or the result of a device link.
+
+    Raises ReadError if a fatbin section holds anything but fatbins and padding.
+    """
     starts = [module.offset for module in modules]
     found: dict[SectionKind, set[int]] = {
         SectionKind.FATBINS: set(),
@@ -29,12 +32,14 @@ def place(
     }
     end = 0
     for region in sorted(host.regions, key=lambda region: region.offset):
-        if region.kind in found and region.loaded_size > 2 * region.size + _LARGEST_ALIGNMENT:
+        if region.kind not in found:
+            continue
+        if region.loaded_size > 2 * region.size + _LARGEST_ALIGNMENT:
             raise ReadError(
                 f"its CUDA code is packed: {wording.size(region.size)} in the file become "
                 f"{wording.size(region.loaded_size)} when it is loaded, and cannot be read"
             )
-        if region.kind in found and region.size:
+        if region.size:
             if region.offset < end:
                 raise ReadError("damaged section table: two fatbin sections overlap")
             end = region.offset + region.size
@@ -54,13 +59,20 @@ def place(
 
 
 def _check_tiling(window: Window, region: Region, modules: Sequence[Module], pads: bool) -> None:
+    """Raise ReadError unless the modules fill their section, with only padding between them."""
     position = region.offset
     end = region.offset + region.size
-    for offset, size in [*((module.offset, module.size) for module in modules), (end, 0)]:
+    spans = [(module.offset, module.size) for module in modules]
+    for offset, size in [*spans, (end, 0)]:
         gap = offset - position
         if gap < 0:
             raise ReadError(f"damaged fatbin: it overruns the {region.kind.value} section")
-        most_zeros = gap if modules and pads else _LARGEST_ALIGNMENT if modules else 0
+        if not modules:
+            most_zeros = 0
+        elif pads:
+            most_zeros = gap
+        else:
+            most_zeros = _LARGEST_ALIGNMENT
         if gap >= _SMALLEST_FATBIN and not _is_padding(window, position, offset, most_zeros):
             raise ReadError(
                 f"damaged fatbin at offset {position}: {gap} bytes of the {region.kind.value} "
@@ -82,7 +94,10 @@ def _is_padding(window: Window, begin: int, end: int, most_zeros: int) -> bool:
 def _guess_linked(
     modules: Sequence[Module], registered: set[int], relocatable: set[int], has_wrapper: bool
 ) -> set[int]:
-    """For linkers that leave the wrapper's address to a relocation. A link never has PTX."""
+    """The offsets of the modules that a device link seems to have made.
+
+    This is for linkers that leave the wrapper's address to a relocation. A link never has PTX.
+    """
     candidates = [
         module
         for module in modules
@@ -90,5 +105,8 @@ def _guess_linked(
     ]
     if len(candidates) == 1 and (has_wrapper or not candidates[0].contents.has_kernels):
         return {candidates[0].offset}
-    inputs = {name for m in modules if m.offset in relocatable for name in m.contents.kernels}
+    inputs: set[str] = set()
+    for module in modules:
+        if module.offset in relocatable:
+            inputs.update(module.contents.kernels)
     return {module.offset for module in candidates if inputs.intersection(module.contents.kernels)}

@@ -25,29 +25,39 @@ _METHODS = ("zlib", "zstd")
 
 
 class _EntryHeader(NamedTuple):
+    """The fixed part of an entry in a plain bundle's table."""
+
     offset: u64
     size: u64
     id_length: u64
 
 
 class _PackedStart(NamedTuple):
+    """The start of a compressed bundle's header."""
+
     magic: u32
     version: u16
     method: u16
 
 
 class _Sizes1(NamedTuple):
+    """The rest of that header in version 1."""
+
     inflated: u32
     hash: u64
 
 
 class _Sizes2(NamedTuple):
+    """The rest of that header in version 2."""
+
     total: u32
     inflated: u32
     hash: u64
 
 
 class _Sizes3(NamedTuple):
+    """The rest of that header in version 3."""
+
     total: u64
     inflated: u64
     hash: u64
@@ -60,12 +70,16 @@ LONGEST_PACKED_HEADER = _PACKED_START.size + _SIZES[3].size
 
 
 class Entry(NamedTuple):
+    """One code object of a bundle."""
+
     offset: int
     size: int
     target: AmdTarget
 
 
 class Table(NamedTuple):
+    """The list of entries of a plain bundle."""
+
     # AMD's only, in the order of their offsets.
     entries: list[Entry]
     # A plain bundle does not store its size.
@@ -73,6 +87,8 @@ class Table(NamedTuple):
 
 
 class Packed(NamedTuple):
+    """The header of a compressed bundle."""
+
     version: int
     method: str
     header_size: int
@@ -82,7 +98,7 @@ class Packed(NamedTuple):
 
 
 def read_table(read: Read, room: int) -> Table:
-    """That of a plain bundle of at most `room` bytes."""
+    """The table of a plain bundle of at most `room` bytes."""
     head = read(0, _COUNT_END) if room >= _COUNT_END else b""
     count = int.from_bytes(head[len(MAGIC) :], "little")
     if not head.startswith(MAGIC) or not 0 < count <= limits.ENTRIES_PER_FATBIN:
@@ -108,6 +124,7 @@ def read_table(read: Read, room: int) -> Table:
 
 
 def parse_packed(head: bytes, room: int) -> Packed:
+    """The header of a compressed bundle of at most `room` bytes."""
     if len(head) < _PACKED_START.size:
         raise ReadError("its header is cut short")
     _, version, method = _PACKED_START.unpack(head)
@@ -124,7 +141,9 @@ def parse_packed(head: bytes, room: int) -> Packed:
 
 
 def _target(entry_id: str) -> AmdTarget | None:
-    if not (match := _AMD_ID.fullmatch(entry_id)):
+    """The target in an entry's id, or None for the host and for other vendors."""
+    match = _AMD_ID.fullmatch(entry_id)
+    if not match:
         return None
     unnamed = SPIRV if match["machine"].startswith("spirv") else match["machine"]
     return AmdTarget.parse(match["target"] or unnamed)

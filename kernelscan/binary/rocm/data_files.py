@@ -22,23 +22,37 @@ _GPU = re.compile(r"gfx(?:9[0-9x][0-9acx]|1[0-9]{1,2}[0-9x]{1,2}|80[0-9])", re.I
 
 
 def kind_of(path: str, head: bytes) -> DataKind | None:
+    """The kind of kernel data that a file is, or None for any other file."""
     if _KPACK.match(head) or path.endswith(".kpack"):
         return "kpack"
     if "aotriton" in path or path.endswith(".aks2"):
         return "AOTriton" if _AOTRITON.search(path) else None
+    # This runs for every file, and these words are quicker to look for than the pattern.
     is_likely = "ibrary" in path or "Kernels.so" in path
     return "Tensile" if is_likely and _TENSILE.search(path) else None
 
 
 def by_folder(files: Iterable[tuple[str, DataKind]]) -> Iterator[KernelData]:
-    """PyTorch ships thousands."""
+    """One record for each folder of these files, because PyTorch ships thousands."""
     places: dict[tuple[str, DataKind], list[str]] = defaultdict(list)
     for path, kind in files:
-        top = _TOP_FOLDER.match(path)
-        folder = top[1] if top else posixpath.dirname(path)
-        places[path if kind in ("stub", "kpack") else folder or path, kind].append(path)
+        places[_place_of(path, kind), kind].append(path)
     for (place, kind), paths in places.items():
-        inner = (path.removeprefix(f"{posixpath.dirname(place)}/") for path in paths)
-        named = {AmdTarget.parse(name.lower()) for path in inner for name in _GPU.findall(path)}
-        gpus = () if kind == "stub" else tuple(map(str, in_order(named)))
+        gpus = () if kind == "stub" else _named_gpus(place, paths)
         yield KernelData(place, kind, len(paths), gpus)
+
+
+def _place_of(path: str, kind: DataKind) -> str:
+    """The folder that a file is listed under, or its own path if it is listed alone."""
+    if kind in ("stub", "kpack"):
+        return path
+    top = _TOP_FOLDER.match(path)
+    folder = top[1] if top else posixpath.dirname(path)
+    return folder or path
+
+
+def _named_gpus(place: str, paths: Iterable[str]) -> tuple[str, ...]:
+    """The GPUs in the names of these files, from `place` downwards."""
+    above = f"{posixpath.dirname(place)}/"
+    names = {name.lower() for path in paths for name in _GPU.findall(path.removeprefix(above))}
+    return tuple(str(target) for target in in_order(map(AmdTarget.parse, names)))

@@ -27,6 +27,8 @@ _RUNTIME_KERNEL = "copy_image_to_buffer"
 
 
 class AmdFacts(NamedTuple):
+    """What one file holds for AMD GPUs."""
+
     library: Library | None = None
     data: DataKind | None = None
     damage: str | None = None
@@ -35,7 +37,7 @@ class AmdFacts(NamedTuple):
 
 
 def of_loose_file(window: Window, path: str, naming: Naming) -> AmdFacts:
-    """A code object, or bundles one after another."""
+    """The facts about a file that is a code object, or bundles one after another."""
     finder = AmdFinder(window, naming)
     if window.read(0, len(ELF_MAGIC)) == ELF_MAGIC:
         if not finder.read_object(0, window.size):
@@ -51,6 +53,7 @@ def of_loose_file(window: Window, path: str, naming: Naming) -> AmdFacts:
 def of_host(
     window: Window, finder: AmdFinder, host: Host, links: Links, path: str, naming: Naming
 ) -> AmdFacts:
+    """The facts about a host binary, from the bundles and code objects that `finder` saw in it."""
     sections = [region for region in host.regions if region.kind is SectionKind.BUNDLES]
     is_split = any(region.kind is SectionKind.KPACK_MARK for region in host.regions)
     facts = AmdFacts(has_section=is_split or bool(sections))
@@ -61,14 +64,15 @@ def of_host(
         end = section.offset + section.size
         spans = [span for span in finder.spans if section.offset <= span.begin < end]
         registered |= {span.begin for span in spans}
-        if spans and (spans[-1].end or 0) > end:
-            damage = (
-                damage or f"damaged bundle at offset {spans[-1].begin}: it overruns its section"
-            )
-        gap = None if is_split else _first_gap(window, section, spans)
+        if not damage and spans and (spans[-1].end or 0) > end:
+            damage = f"damaged bundle at offset {spans[-1].begin}: it overruns its section"
+        if is_split:
+            continue
+        gap = _first_gap(window, section, spans)
         if gap is not None:
             damage = damage or _not_a_bundle(gap, finder)
-        is_split |= not spans and gap is None and bool(section.size or section.loaded_size)
+        elif not spans and (section.size or section.loaded_size):
+            is_split = True  # The section holds only zeros, so its code was moved out.
     objects = [m for m in finder.objects if m.contents.has_kernels and not m.contents.relocatable]
     objects = [module for module in objects if _RUNTIME_KERNEL not in module.contents.kernels]
     if not host.has_sections:
@@ -85,6 +89,7 @@ def of_host(
 
 
 def is_runtime(path: str, links: Links) -> bool:
+    """Whether a library is a part of ROCm's runtime, whose own kernels are not judged."""
     return bool(_RUNTIME.match((links.soname or posixpath.basename(path)).lower()))
 
 
@@ -103,14 +108,16 @@ def _library(
 
 
 def _read_bundles(window: Window, finder: AmdFinder) -> None:
+    """Read a file that holds only bundles, with zeros between them."""
     position: int | None = 0
     while position is not None:
         is_packed = window.read(position, min(4, window.size - position)) == bundle.PACKED_MAGIC
-        if not (finder.read_packed if is_packed else finder.read_plain)(position, window.size):
+        read_bundle = finder.read_packed if is_packed else finder.read_plain
+        if not read_bundle(position, window.size):
             finder.damage = finder.damage or _not_a_bundle(position, finder)
             return
         end = finder.spans[-1].end
-        position = None if end is None else _first_byte_set(window, end, window.size)
+        position = None if end is None else _first_nonzero(window, end, window.size)
 
 
 def _not_a_bundle(offset: int, finder: AmdFinder) -> str:
@@ -122,13 +129,15 @@ def _first_gap(window: Window, section: Region, spans: Sequence[Span]) -> int | 
     """The first byte of a section that belongs to no bundle, and is no padding."""
     position: int | None = section.offset
     for begin, end, zeros in (*spans, Span(section.offset + section.size, None)):
-        if position is not None and (gap := _first_byte_set(window, position, begin)) is not None:
-            return gap
-        position = end and end + zeros
+        if position is not None:
+            gap = _first_nonzero(window, position, begin)
+            if gap is not None:
+                return gap
+        position = None if end is None else end + zeros
     return None
 
 
-def _first_byte_set(window: Window, begin: int, end: int) -> int | None:
+def _first_nonzero(window: Window, begin: int, end: int) -> int | None:
     for offset in range(begin, end, 64 * limits.KIB):
         data = window.read(offset, min(64 * limits.KIB, end - offset))
         if rest := data.lstrip(b"\0"):

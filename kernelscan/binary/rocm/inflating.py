@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from typing import Any
 
 from kernelscan import limits
 from kernelscan.binary.window import Window
@@ -26,6 +27,8 @@ class _Source:
 
 
 class _Zlib:
+    """A zlib stream, with the interface of zstandard's reader."""
+
     def __init__(self, source: _Source) -> None:
         self._source = source
         self._state = zlib.decompressobj()
@@ -34,21 +37,26 @@ class _Zlib:
         state = self._state
         while not state.eof:
             packed = state.unconsumed_tail or self._source.read(_PIECE)
-            if (data := state.decompress(packed, length)) or not packed:
+            data = state.decompress(packed, length)
+            if data or not packed:
                 return data
         return b""
 
 
 class Inflater:
+    """Reads the inflated bytes of a range of the window, at offsets that only grow."""
+
     def __init__(self, window: Window, begin: int, end: int, method: str) -> None:
         import zstandard
 
-        source = _Source(window, begin, end)
-        # A window of any size costs only the pages that are written.
-        zstd = zstandard.ZstdDecompressor(max_window_size=2 * limits.GIB)
-        self._stream = (
-            _Zlib(source) if method == "zlib" else zstd.stream_reader(source, read_size=_PIECE)  # type: ignore[arg-type]
-        )
+        source: Any = _Source(window, begin, end)
+        self._stream: _Zlib | zstandard.ZstdDecompressionReader
+        if method == "zlib":
+            self._stream = _Zlib(source)
+        else:
+            # A window of any size costs only the pages that are written.
+            zstd = zstandard.ZstdDecompressor(max_window_size=2 * limits.GIB)
+            self._stream = zstd.stream_reader(source, read_size=_PIECE)
         self._errors = zlib.error, zstandard.ZstdError
         self.position = 0
 

@@ -19,6 +19,8 @@ _KEPT_OF_A_STREAM = 8 * limits.MIB
 
 
 class Blob(ABC):
+    """Bytes that can be read at any offset."""
+
     size: int
     # Going back is costly, so read it in order and from one thread.
     sequential = False
@@ -38,6 +40,8 @@ class Blob(ABC):
 
 
 class FileBlob(Blob):
+    """An open file, which several threads may read."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._lock = threading.Lock()
@@ -52,6 +56,8 @@ class FileBlob(Blob):
 
 
 class SliceBlob(Blob):
+    """A range of another blob."""
+
     def __init__(self, whole: Blob, offset: int, size: int) -> None:
         self._whole = whole
         self._offset = offset
@@ -117,7 +123,7 @@ class ForwardBlob(Blob):
         return b"".join(pieces)
 
     def drain(self) -> None:
-        """Raises what the stream does at its end, and any error that a reader has passed over."""
+        """Read the stream to its end, and raise any error in it that a reader passed over."""
         while self._advance():
             pass
 
@@ -130,6 +136,7 @@ class ForwardBlob(Blob):
         self._begin = self._end = 0
 
     def _piece(self, offset: int, most: int) -> bytes:
+        """At most `most` bytes at an offset, from a single chunk."""
         if offset < self._begin:
             self._chunks.close()
             self._start()
@@ -138,11 +145,13 @@ class ForwardBlob(Blob):
                 return b""
         start = self._end
         for chunk in reversed(self._held):
-            if (start := start - len(chunk)) <= offset:
+            start -= len(chunk)
+            if start <= offset:
                 break
         return chunk[offset - start : offset - start + most]
 
     def _advance(self) -> bool:
+        """Take the next chunk and drop old ones. False at the end of the stream."""
         if self._failure:
             raise self._failure
         try:

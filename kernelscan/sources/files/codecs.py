@@ -19,6 +19,7 @@ try:
 except ImportError:
     import zlib
 
+# Takes compressed chunks, and the largest size of a chunk that it may give.
 Codec = Callable[[Iterable[bytes], int], Chunks]
 
 _RAW_DEFLATE = -15
@@ -67,7 +68,7 @@ def xz(packed: Iterable[bytes], most: int) -> Chunks:
 
 
 def zip_lzma(packed: Iterable[bytes], most: int) -> Chunks:
-    """A zip has its own header, where an .lzma file has one with the size."""
+    """LZMA as a zip stores it, with a header of its own that lacks the size."""
     import lzma
 
     source = io.BufferedReader(_Reader(iter(packed)))
@@ -107,20 +108,24 @@ def of_head(head: bytes) -> Codec | None:
 def _streams(
     start: Callable[[], Any], packed: Iterable[bytes], most: int, failure: type[Exception]
 ) -> Chunks:
-    """A file can be several streams back to back, with zeros between or after them."""
+    """Inflate one or more streams that lie back to back, with zeros between or after them."""
     inflater = None
     for data in packed:
         while data or (inflater and not inflater.needs_input):
-            if inflater is None and not (data := data.lstrip(b"\0")):
-                break
-            inflater = inflater or start()
+            if inflater is None:
+                data = data.lstrip(b"\0")
+                if not data:
+                    break
+                inflater = start()
             try:
                 chunk = inflater.decompress(data, most)
             except failure as error:
                 raise _corrupt(error) from None
             if chunk:
                 yield chunk
-            data, inflater = (inflater.unused_data, None) if inflater.eof else (b"", inflater)
+            data = b""
+            if inflater.eof:
+                data, inflater = inflater.unused_data, None
     if inflater:
         raise ReadError("cut short: its compressed data has no end")
 
@@ -143,7 +148,10 @@ class _ZlibStream:
 
 
 class _ZstdFrame:
-    """The same for zstd, whose bounded reader does not notice that a frame was cut short."""
+    """zstd's inflater, with the interface of bz2's and lzma's.
+
+    The bounded reader of zstandard does not notice that a frame was cut short.
+    """
 
     def __init__(self, inflater: Any) -> None:
         self._inflater = inflater
@@ -164,6 +172,8 @@ class _ZstdFrame:
 
 
 class _Reader(io.RawIOBase):
+    """Chunks as a file."""
+
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
         self._rest = memoryview(b"")

@@ -20,6 +20,9 @@ from kernelscan.sources.files.work import ScanOptions
 
 Result = TypeVar("Result")
 
+_SUFFIX = re.compile(r"\.(gz|xz|bz2|zst|zstd)$", re.IGNORECASE)
+_INFLATED_CHUNK = limits.MIB
+
 
 class Member(ABC):
     """One file. `name` is its path in the container, with forward slashes."""
@@ -29,10 +32,11 @@ class Member(ABC):
 
     @property
     def typed_name(self) -> str:
-        """The name whose suffix hints at its format."""
+        """The name whose suffix hints at its format, which leaves out a suffix such as .gz."""
         return self.name
 
     def chunks(self) -> Chunks:
+        """Its bytes from start to end."""
         with self.blob() as blob:
             yield from blob.chunks(0, blob.size)
 
@@ -42,23 +46,25 @@ class Member(ABC):
 
     @abstractmethod
     def window(self, options: ScanOptions) -> AbstractContextManager[Window]:
-        """For one forward pass. Leaving it verifies a checksum, where there is one."""
+        """A window for one forward pass. Leaving it verifies a checksum, where there is one."""
 
     @abstractmethod
     def blob(self) -> AbstractContextManager[Blob]:
-        """For reading at any offset, as a nested archive needs."""
+        """A blob for reading at any offset, as a nested archive needs."""
 
     def verify(self) -> None:  # noqa: B027
         """Raise ReadError if the container's checksum for it is wrong."""
 
 
 class Container(ABC):
+    """A folder or an archive."""
+
     members: Sequence[Member]
 
     def map(
         self, members: Sequence[Member], work: Callable[[Member], Result], options: ScanOptions
     ) -> list[Result]:
-        """`work` on each of these members, as parallel as this kind of container allows."""
+        """The results of `work` on these members, run in parallel where the container allows."""
         return [work(member) for member in members]
 
     def map_all(self, work: Callable[[Member], Result], options: ScanOptions) -> list[Result]:
@@ -66,6 +72,8 @@ class Container(ABC):
 
 
 class BlobMember(Member):
+    """A file whose bytes are a blob: a download, a stream or a part of a tar."""
+
     def __init__(self, name: str, blob: Blob) -> None:
         self.name = name
         self.size = blob.size
@@ -84,6 +92,8 @@ class BlobMember(Member):
 
 
 class Budget:
+    """A bound on what the archives inside one file may inflate to, however they are nested."""
+
     def __init__(self, file_size: int) -> None:
         allowed = max(limits.NESTED_BYTES_ALWAYS_ALLOWED, limits.RATIO * file_size)
         self._allowed = self._left = min(allowed, limits.ARCHIVE_INFLATED_BYTES)
@@ -96,17 +106,17 @@ class Budget:
                 raise LimitError(f"its archives inflate past the limit of {self._allowed} bytes")
 
 
-_SUFFIX = re.compile(r"\.(gz|xz|bz2|zst|zstd)$", re.IGNORECASE)
-_INFLATED_CHUNK = limits.MIB
-
-
 class Inflated(Member):
-    """It keeps the name of its file. Its size is known only once it has been inflated."""
+    """The content of a gzip, xz, bzip2 or zstd file, under that file's name.
+
+    Its size is given as 0, because it is unknown until all of it has been inflated.
+    """
 
     def __init__(self, packed: Member, codec: Codec, budget: Budget) -> None:
         self.name = packed.name
         self.size = 0
         self._packed, self._codec, self._budget = packed, codec, budget
+        # The bytes that the budget has paid for, so that a second pass costs nothing.
         self._charged = 0
 
     @property

@@ -14,7 +14,10 @@ from kernelscan.sources.files.work import ScanOptions
 
 
 class TarArchive(Container):
-    """Its members are met one by one, so that a stream is not read once more to list them."""
+    """A tar, whose members are read as they are met.
+
+    `members` is empty, because listing them would read a stream once more.
+    """
 
     members = ()
 
@@ -47,12 +50,13 @@ class TarArchive(Container):
 
 
 def check_end(archive: tarfile.TarFile, blob: Blob) -> None:
-    """tarfile takes a damaged header for the end."""
+    """Raise ReadError if the tar stopped at a damaged header, which tarfile takes for the end."""
     if blob.read_at(archive.offset, tarfile.BLOCKSIZE).strip(b"\0"):
         raise ReadError(f"damaged tar: no header at offset {archive.offset}")
 
 
 def entries(archive: tarfile.TarFile, file: BlobFile) -> Iterator[tarfile.TarInfo]:
+    """The headers of a tar, read forward only and not kept."""
     while info := archive.next():
         yield info
         # Or tarfile would step back one byte, to see that the data was all there.

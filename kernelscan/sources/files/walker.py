@@ -22,6 +22,8 @@ from kernelscan.sources.files.zip_archive import ZipArchive
 
 @dataclass(frozen=True)
 class Walker:
+    """Reads the binaries among the members of a package, and in the archives inside it."""
+
     options: ScanOptions
     # The number of archives and compressions around its members, within their package.
     depth: int = 0
@@ -34,6 +36,7 @@ class Walker:
             return self.read_unnamed(member)
 
     def read_unnamed(self, member: Member) -> list[FileFacts]:
+        """The same as `read`, but an error does not get the member's name."""
         head = member.head()
         if kind := data_files.kind_of(self.prefix + member.name, head):
             self.options.progress.advance(member.size)
@@ -44,7 +47,9 @@ class Walker:
         self.options.progress.advance(member.size)
         if file_format:
             return self._read_container(member, file_format, head)
-        return self._read_misnamed(member, head) if sniff.has_binary_name(member.typed_name) else []
+        if sniff.has_binary_name(member.typed_name):
+            return self._read_misnamed(member, head)
+        return []
 
     def read_binary(self, member: Member, file_format: Format) -> FileFacts:
         with _as_damaged_code(), member.window(self.options) as window:
@@ -52,11 +57,12 @@ class Walker:
             return read_file(window, file_format, path, self.options.naming)
 
     def with_budget(self, member: Member) -> Walker:
+        """This walker with a bound on inflating, which the outermost archive sets."""
         return self if self.budget else replace(self, budget=Budget(member.size))
 
     @contextmanager
     def opened(self, member: Member, file_format: Format) -> Iterator[Container]:
-        """A zip or a tar."""
+        """Open a member that is a zip or a tar."""
         with member.blob() as blob:
             if file_format is Format.TAR:
                 from kernelscan.sources.files.tar_archive import TarArchive
@@ -69,6 +75,7 @@ class Walker:
             yield archive
 
     def _read_container(self, member: Member, file_format: Format, head: bytes) -> list[FileFacts]:
+        """The facts about the binaries in an archive or a compressed file."""
         if self.depth >= limits.NESTING:
             raise LimitError(f"archives are nested deeper than the limit of {limits.NESTING}")
         inner = replace(self.with_budget(member), depth=self.depth + 1)
@@ -90,7 +97,7 @@ class Walker:
             return [self._unread(member, f"an archive that cannot be opened ({error})")]
 
     def _read_misnamed(self, member: Member, head: bytes) -> list[FileFacts]:
-        """A file that has a binary's name, and none of its formats."""
+        """The facts about a file that has a binary's name, and none of its formats."""
         with _as_damaged_code():
             # Corruption in its first bytes would otherwise hide a library.
             member.verify()

@@ -29,21 +29,25 @@ _READ_AHEAD_CHUNKS = 4
 
 
 def default_jobs() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return min(len(affinity(0)) if affinity else os.cpu_count() or 1, _MOST_DEFAULT_JOBS)
+    """The number of files to read at once, if the user does not say."""
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
+    return min(cores, _MOST_DEFAULT_JOBS)
 
 
 class Progress:
-    """Told of work in bytes, from any thread. This one ignores it."""
+    """A listener for the progress of a scan in bytes, from any thread. This one ignores it."""
 
     def expect(self, label: str, total: int) -> None:
-        pass
+        """Announce work of so many bytes."""
 
     def advance(self, done: int) -> None:
-        pass
+        """Report that so many more bytes are done."""
 
     def step(self, text: str) -> None:
-        """A long search has moved on."""
+        """Report the next step of a long search."""
 
     def close(self) -> None:
         """Show nothing from now on."""
@@ -51,6 +55,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class ScanOptions:
+    """How to scan: on how many cores, and which kernels to name."""
+
     jobs: int = field(default_factory=default_jobs)
     progress: Progress = field(default_factory=Progress)
     name_kernels: NameKernels | None = None
@@ -68,7 +74,10 @@ class ScanOptions:
 def largest_first(
     items: Sequence[Item], size: Callable[[Item], int], work: Callable[[Item], Result], jobs: int
 ) -> list[Result]:
-    """`work` on each item, with the results in the order given. The first error ends it."""
+    """The results of `work` on each item, in the order given.
+
+    Threads take the largest items first. The first error ends the work.
+    """
     sizes = [size(item) for item in items]
     if jobs == 1 or len(items) < 2 or sum(sizes) < _THREADS_PAY_ABOVE:
         return [work(item) for item in items]
@@ -144,19 +153,24 @@ def in_processes(
     work: Callable[[Item], Result],
     options: ScanOptions,
 ) -> list[Result]:
+    """The results of `work` on each item, in the order given, from forked processes.
+
+    This is for mapped files: with nothing to inflate, threads would gain nothing.
+    """
     results: dict[int, Result] = {}
     sizes = [size(item) for item in items]
     # Elsewhere a new process has to import everything again, which costs what it would save.
     if sys.platform == "linux" and options.jobs > 1 and sum(sizes) > _PROCESSES_PAY_ABOVE:
         with suppress(OSError, ImportError):  # No shared memory, or no more processes.
-            results = _shared(sizes, lambda index: work(items[index]), options)
-    # Whatever no helper delivered is read here, so that no file is ever left out.
+            results = _in_forks(sizes, lambda index: work(items[index]), options)
+    # Whatever no child delivered is read here, so that no file is ever left out.
     return [results[i] if i in results else work(item) for i, item in enumerate(items)]
 
 
-def _shared(
+def _in_forks(
     sizes: Sequence[int], work: Callable[[int], Result], options: ScanOptions
 ) -> dict[int, Result]:
+    """The results by index, without those of any child that failed."""
     import multiprocessing
 
     if multiprocessing.current_process().daemon:
@@ -179,7 +193,7 @@ def _shared(
                 return results
             results[order[position]] = work(order[position])
 
-    def help_out(receiver: Connection, sender: Connection) -> None:
+    def run_child(receiver: Connection, sender: Connection) -> None:
         options.progress.close()
         receiver.close()  # Sending then fails, instead of waiting, if the parent is gone.
         with suppress(Exception):
@@ -188,7 +202,7 @@ def _shared(
     receivers = []
     for _ in range(options.jobs - 1):
         receiver, sender = context.Pipe(duplex=False)
-        context.Process(target=help_out, args=(receiver, sender), daemon=True).start()
+        context.Process(target=run_child, args=(receiver, sender), daemon=True).start()
         sender.close()
         receivers.append(receiver)
     results = drain()

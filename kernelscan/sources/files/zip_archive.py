@@ -31,6 +31,8 @@ _READ_AHEAD_ABOVE = 32 * limits.MIB
 
 
 class _LocalHeader(NamedTuple):
+    """The header before a member's data."""
+
     signature: u32
     version: u16
     flags: u16
@@ -44,6 +46,8 @@ class _LocalHeader(NamedTuple):
 
 
 class _End(NamedTuple):
+    """The end of central directory record."""
+
     signature: u32
     disk: u16
     directory_disk: u16
@@ -55,6 +59,8 @@ class _End(NamedTuple):
 
 
 class _Zip64End(NamedTuple):
+    """The start of the Zip64 end of central directory record."""
+
     signature: u32
     size: u64
     made_by: u16
@@ -74,6 +80,8 @@ _LONGEST_END = _ZIP64_END_REACH + _END.size + 0xFFFF
 
 
 class ZipMember(Member):
+    """One file in a zip."""
+
     def __init__(self, archive: Blob, info: zipfile.ZipInfo) -> None:
         self._archive = archive
         self.info = info
@@ -86,8 +94,8 @@ class ZipMember(Member):
             return b""
         data = self._archive.read_at(self._data_offset(), min(info.compress_size, _HEAD_READ))
         # The other methods yield nothing before they have a whole block.
-        is_prompt = info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-        head = next(self._expand([data], HEAD_BYTES + 1), b"") if is_prompt else b""
+        inflates_at_once = info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        head = next(self._expand([data], HEAD_BYTES + 1), b"") if inflates_at_once else b""
         is_whole = len(head) == info.file_size and codecs.zlib.crc32(head) == info.CRC
         if not is_whole and min(len(head), info.file_size) <= HEAD_BYTES:
             # Damaged, or oddly packed: the full reader can tell which.
@@ -129,7 +137,7 @@ class ZipMember(Member):
             yield StreamBlob(self.chunks)
 
     def start(self) -> closing[StreamWindow]:
-        """For reading only its beginning, which no checksum covers."""
+        """A window for reading only its beginning, which no checksum covers."""
         return closing(StreamWindow(self.chunks, self.size))
 
     def verify(self) -> None:
@@ -178,6 +186,8 @@ class ZipMember(Member):
 
 
 class ZipArchive(Container):
+    """A zip whose directory has been checked for damage and against the limits."""
+
     members: list[ZipMember]
 
     def __init__(self, blob: Blob) -> None:
@@ -218,15 +228,18 @@ def _member_problem(info: zipfile.ZipInfo) -> str | None:
 
 
 def _check_count(blob: Blob, listed: int) -> None:
-    """`zipfile` stops where the directory's bytes end, however many members it declares."""
+    """Raise ReadError if the directory lists another number of members than it declares.
+
+    `zipfile` stops where the directory's bytes end, and does not notice.
+    """
     tail = blob.read_at(max(blob.size - _LONGEST_END, 0), _LONGEST_END)
     at = tail.rfind(b"PK\x05\x06", 0, len(tail) - _END.size + 4)
     if at < 0:
         return
     declared = _END.unpack(tail, at).members
-    wide = tail.rfind(b"PK\x06\x06", max(at - _ZIP64_END_REACH, 0), at)
-    if wide >= 0 and wide + _ZIP64_END.size <= at:
-        declared = _ZIP64_END.unpack(tail, wide).members
+    zip64_at = tail.rfind(b"PK\x06\x06", max(at - _ZIP64_END_REACH, 0), at)
+    if zip64_at >= 0 and zip64_at + _ZIP64_END.size <= at:
+        declared = _ZIP64_END.unpack(tail, zip64_at).members
     # Without Zip64, some writers let a count above 65,535 wrap around or stick.
     if declared not in (listed, listed & 0xFFFF, min(listed, 0xFFFF)):
         raise ReadError(f"damaged zip directory: it declares {declared} members and lists {listed}")

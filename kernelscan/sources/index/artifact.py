@@ -13,6 +13,8 @@ from kernelscan.wording import without_secrets
 
 
 class Artifact(NamedTuple):
+    """The URL of a file, with what is known of its hash."""
+
     url: str
     sha256: str | None = None
     # From --hash: the file must have one of these.
@@ -20,17 +22,20 @@ class Artifact(NamedTuple):
 
     @classmethod
     def at(cls, location: str, folder: str = "") -> Artifact:
-        """From a URL, which may end in #sha256=..., or from a path."""
+        """The artifact at a path, or at a URL that may end in #sha256=...."""
         url, _, fragment = as_url(location, folder).partition("#")
-        return cls(url, next(iter(parse_qs(fragment).get("sha256", ())), None))
+        hashes = parse_qs(fragment).get("sha256")
+        return cls(url, hashes[0] if hashes else None)
 
     def having_one_of(self, hashes: frozenset[str] | None) -> Artifact:
+        """This artifact under --hash options. Raises ReadError if its stated hash is not one."""
         artifact = self._replace(required_hashes=hashes)
         if self.sha256:
             artifact.require(self.sha256)
         return artifact
 
     def require(self, sha256: str) -> None:
+        """Raise ReadError unless the --hash options allow this digest."""
         if self.required_hashes is not None and sha256.lower() not in self.required_hashes:
             raise ReadError(f"{self.file_name} has the SHA-256 {sha256}, which no --hash allows")
 
@@ -40,13 +45,16 @@ class Artifact(NamedTuple):
 
     @property
     def shown(self) -> str:
+        """Its URL without credentials."""
         return without_secrets(self.url)
 
 
 def as_url(location: str, folder: str = "") -> str:
+    """A URL as it is, or the file: URL of a path that is relative to `folder`."""
     is_url = "://" in location or location.startswith("file:")
     return location if is_url else Path(folder, location).expanduser().absolute().as_uri()
 
 
 def local_path(url: str) -> str | None:
+    """The path that a file: URL names, or None for any other URL."""
     return url2pathname(urlsplit(url).path) if url.startswith("file:") else None

@@ -28,6 +28,7 @@ def _checksum(text: str) -> str:
 
 
 def load(key: str) -> Inventory | None:
+    """The inventory under a key, or None if it is absent or damaged."""
     with suppress(ReadError):
         return stored.load(load_json(key))
     return None
@@ -38,6 +39,7 @@ def store(key: str, inventory: Inventory) -> None:
 
 
 def load_json(key: str) -> Any:
+    """The data under a key, or None if it is absent or its checksum is wrong."""
     with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         entry = json.loads(_path(key).read_bytes())
         if entry["checksum"] == _checksum(key + json.dumps(entry["inventory"])):
@@ -46,6 +48,7 @@ def load_json(key: str) -> Any:
 
 
 def store_json(key: str, data: Any) -> None:
+    """Store data under a key, so that no other process sees a part of it."""
     entry = json.dumps({"checksum": _checksum(key + json.dumps(data)), "inventory": data})
     path = _path(key)
     # A cache that cannot be written only costs time.

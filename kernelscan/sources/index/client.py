@@ -1,4 +1,4 @@
-"""Everything that is asked of the network."""
+"""The entry point to package indexes: choose wheels, resolve dependencies and scan them."""
 
 from __future__ import annotations
 
@@ -22,16 +22,17 @@ from kernelscan.sources.index.http import Http
 from kernelscan.sources.index.index import Index, Release, parse_requirement
 from kernelscan.sources.index.pip_settings import PipSettings, load_pip_settings
 from kernelscan.sources.index.platforms import Platform
-from kernelscan.sources.index.requirements_file import read_requirements
-from kernelscan.sources.index.wanted import Wanted
+from kernelscan.sources.index.requirements import RequirementSet, read_requirements
 from kernelscan.wording import without_secrets
 
 # Stands for a size that is unknown but worth a thread.
-_ANY_WHEEL = 1 << 30
+_UNKNOWN_SIZE = 1 << 30
 _MOST_CORRECTIONS = 30
 
 
 class Resolved(NamedTuple):
+    """The scanned wheels of an installation that was resolved from requirements."""
+
     scanned: list[Scanned]
     unjudged: list[Unjudged]
     # By canonical name: the requirements that were typed, and all that the user chose.
@@ -42,6 +43,8 @@ class Resolved(NamedTuple):
 
 
 class Client:
+    """Reads wheels from URLs and indexes, under pip's settings and for one platform."""
+
     def __init__(
         self,
         options: ScanOptions,
@@ -63,7 +66,8 @@ class Client:
         return self._fetcher.read(Artifact.at(url))
 
     def read_requirement(self, text: str) -> list[Scanned]:
-        requirement = self._wanted().constrained(parse_requirement(text))
+        """Scan the wheel that pip would choose."""
+        requirement = self._new_requirement_set().constrained(parse_requirement(text))
         with reading(without_secrets(str(requirement))):
             return self._fetcher.read(self._index.best(requirement))
 
@@ -75,7 +79,7 @@ class Client:
         return other
 
     def releases(self, text: str, *, only_from: str | None = None) -> list[Release]:
-        """Newest first, without yanked releases and pre-releases."""
+        """The matching releases, newest first, without yanked ones and pre-releases."""
         index = self._index
         if only_from:
             # A server that is out of reach is not worth the usual patience here.
@@ -83,12 +87,14 @@ class Client:
             alone = replace(alone, find_links=(), no_index=False, retries=1)
             index = Index(Http(alone), alone, self._platform, {})
         with reading(without_secrets(text)):
-            found = index.releases(self._wanted().constrained(parse_requirement(text)))
-            if final := [r for r in found if not r.yanked and not r.version.is_prerelease]:
-                return final
-            raise NoReleaseError("every matching release is yanked or a pre-release")
+            found = index.releases(self._new_requirement_set().constrained(parse_requirement(text)))
+            final = [r for r in found if not r.yanked and not r.version.is_prerelease]
+            if not final:
+                raise NoReleaseError("every matching release is yanked or a pre-release")
+            return final
 
     def first_modules(self, release: Release, path: str, most: int) -> Library | None:
+        """The first modules of one library in a release, if they are cheaper than the whole."""
         return self._fetcher.first_modules(release.wheel, path, most)
 
     def resolve(
@@ -99,8 +105,11 @@ class Client:
         *,
         lowest: bool = False,
     ) -> tuple[list[Requirement], list[Unjudged]]:
-        """`preferred` pins stay where they can; `lowest` takes the oldest of what was asked for."""
-        wanted = self._wanted()
+        """The pins that satisfy these requirements, and the packages that have no wheel.
+
+        `preferred` pins stay where they can. `lowest` takes the oldest of what was asked for.
+        """
+        wanted = self._new_requirement_set()
         wanted.requirements += requirements
         wanted.constraints += constraints
         pins, unjudged = self._resolve(wanted, resolver.Strategy(preferred, lowest))
@@ -115,6 +124,8 @@ class Client:
         wheels: Sequence[Artifact | Requirement],
         hashes: Mapping[str, frozenset[str]] | None = None,
     ) -> list[Scanned]:
+        """Scan these wheels side by side. One that cannot be read gives its error in the list."""
+
         def read(item: Artifact | Requirement) -> list[Scanned]:
             if isinstance(item, Artifact):
                 return self._fetcher.read(item)
@@ -125,7 +136,7 @@ class Client:
             except ReadError as error:
                 return [error]
 
-        found = largest_first(wheels, lambda _: _ANY_WHEEL, read, self._options.jobs)
+        found = largest_first(wheels, lambda _: _UNKNOWN_SIZE, read, self._options.jobs)
         return [scanned for results in found for scanned in results]
 
     def read_installation(
@@ -135,11 +146,11 @@ class Client:
         extras: Sequence[str] = (),
         groups: Sequence[str] = (),
     ) -> Resolved:
-        """Everything that installing these requirements, wheels and files would bring."""
+        """Scan everything that installing these requirements, wheels and files would bring."""
         locks = [path for path in files if lock_files.is_lock_file(path)]
         if (extras or groups) and not locks:
             raise UsageError("--extra and --group choose from a lock file; name one with -r")
-        wanted = self._wanted()
+        wanted = self._new_requirement_set()
         for text in inputs:
             wanted.add(text)
         requested = {name_of(text): text for text in wanted.requirements}
@@ -174,19 +185,23 @@ class Client:
         for url in (*settings.indexes, *settings.find_links):
             http.remember_credentials(url)
 
-    def _wanted(self) -> Wanted:
-        """Nothing yet, under the constraints of pip's settings."""
-        wanted = Wanted(self._platform, self._settings)
+    def _new_requirement_set(self) -> RequirementSet:
+        """A set that holds only the constraints of pip's settings."""
+        wanted = RequirementSet(self._platform, self._settings)
         for location in self._settings.constraint_files:
-            if "://" in (path := local_path(location) or location):
+            path = local_path(location) or location
+            if "://" in path:
                 raise ReadError("constraints by URL are not supported", without_secrets(path))
             read_requirements(wanted, path, constrains=True)
         return wanted
 
     def _resolve(
-        self, wanted: Wanted, strategy: resolver.Strategy
+        self, wanted: RequirementSet, strategy: resolver.Strategy
     ) -> tuple[list[Requirement], list[Unjudged]]:
-        """uv knows only some C libraries, and no list of final-only projects, so check its pins."""
+        """Resolve with uv, and again without each pin that pip would not install.
+
+        uv knows only some C libraries, and has no list of projects that must be final releases.
+        """
         if wanted.requirements:
             self._index.check_extra_indexes(name_of(wanted.requirements[0]))
         for _ in range(_MOST_CORRECTIONS):

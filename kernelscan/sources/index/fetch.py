@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
-from functools import partial
 
 from kernelscan.binary import sniff
 from kernelscan.binary.module import SAMPLE_ONLY
@@ -32,6 +31,8 @@ _log = logging.getLogger(__name__)
 
 
 class Fetcher:
+    """Scans artifacts, each at most once, and keeps their inventories in the cache."""
+
     def __init__(self, http: Http, options: ScanOptions, use_cache: bool) -> None:
         self._http = http
         self._options = options
@@ -40,6 +41,7 @@ class Fetcher:
         self._already_read: dict[Artifact, list[Scanned]] = {}
 
     def read(self, artifact: Artifact) -> list[Scanned]:
+        """The packages in an artifact, or the error that reading it gave."""
         if artifact not in self._already_read:
             found = self._read(artifact)
             self._already_read[artifact] = [
@@ -49,8 +51,12 @@ class Fetcher:
         return self._already_read[artifact]
 
     def first_modules(self, artifact: Artifact, path: str, most: int) -> Library | None:
-        """The start of one library. None if it is not there, or the whole is as cheap."""
-        if local_path(artifact.url) or artifact in self._already_read or self._by_hash(artifact):
+        """The first modules of one library. None if it is absent, or the whole is as cheap."""
+        if (
+            local_path(artifact.url)
+            or artifact in self._already_read
+            or self._cached_by_hash(artifact)
+        ):
             return None
         with reading(artifact.shown):
             if (size := self._http.ranged_size(artifact.url)) is None:
@@ -76,20 +82,18 @@ class Fetcher:
             return [error]
 
     def _hash_of(self, artifact: Artifact) -> str:
-        """A pass of its own, for the rare --hash of a file whose index states none."""
+        """A file's SHA-256, from a pass of its own, for a --hash whose index states none."""
         digest = hashlib.sha256()
-        with ExitStack() as stack:
-            if path := local_path(artifact.url):
-                pieces: Iterator[bytes] = iter(
-                    partial(stack.enter_context(open(path, "rb")).read, MIB), b""
-                )
-            else:
-                pieces = self._http.stream(artifact.url)
-            for piece in pieces:
+        if path := local_path(artifact.url):
+            with open(path, "rb") as file:
+                while piece := file.read(MIB):
+                    digest.update(piece)
+        else:
+            for piece in self._http.stream(artifact.url):
                 digest.update(piece)
         return digest.hexdigest()
 
-    def _by_hash(self, artifact: Artifact) -> Inventory | None:
+    def _cached_by_hash(self, artifact: Artifact) -> Inventory | None:
         if not artifact.sha256:
             return None
         # A hash that we could not verify is trusted only for the server that claimed it.
@@ -98,11 +102,11 @@ class Fetcher:
 
     def _read_remote(self, artifact: Artifact) -> list[Scanned]:
         server = f"{origin(artifact.url)}"
-        if hit := self._by_hash(artifact):
+        if hit := self._cached_by_hash(artifact):
             return [hit]
         size = self._http.ranged_size(artifact.url)
         if size is None:
-            blob, actual = self._whole(artifact)
+            blob, actual = self._without_ranges(artifact)
             return self._scan(artifact, blob, lambda _: actual, server)
         ranged = HttpBlob(self._http, artifact.url, size)
         try:
@@ -113,6 +117,10 @@ class Fetcher:
     def _scan(
         self, artifact: Artifact, blob: Blob, hash_of: Callable[[int], str | None], server: str
     ) -> list[Scanned]:
+        """Scan a download, verify its hash and cache its inventory.
+
+        `hash_of` gives its SHA-256, or None if that takes more than so many further bytes.
+        """
         name, source = artifact.file_name, artifact.shown
         file = BlobMember(name, blob)
         if not name.lower().endswith(".whl") or sniff.identify(file.head()) is not sniff.Format.ZIP:
@@ -144,8 +152,8 @@ class Fetcher:
             hit, source=artifact.shown, tag=from_file_name(artifact.file_name).tag or hit.tag
         )
 
-    def _whole(self, artifact: Artifact) -> tuple[Blob, str]:
-        """For a server without ranges: the file and its hash."""
+    def _without_ranges(self, artifact: Artifact) -> tuple[Blob, str]:
+        """A file and its hash, from a server that sends it only whole."""
         hashes: list[str] = []
 
         def chunks() -> Chunks:
@@ -159,6 +167,7 @@ class Fetcher:
 
 
 def _verify(artifact: Artifact, actual: str | None) -> str | None:
+    """The actual hash, if there is one. Raises ReadError if it is not the expected one."""
     if actual and artifact.sha256 and actual != artifact.sha256.lower():
         raise ReadError(f"its SHA-256 is {actual}, not the expected {artifact.sha256}")
     return actual

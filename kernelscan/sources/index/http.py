@@ -34,15 +34,19 @@ _log = logging.getLogger(__name__)
 
 
 class NotFoundError(ReadError):
-    pass
+    """HTTP 404 or 410."""
 
 
 class UnauthorizedError(ReadError):
+    """HTTP 401."""
+
     # The server's WWW-Authenticate.
     challenge = ""
 
 
 class _Bearer(AuthBase):
+    """Authentication with a token."""
+
     def __init__(self, token: str) -> None:
         self._token = token
 
@@ -52,14 +56,16 @@ class _Bearer(AuthBase):
 
 
 class _TransientError(ReadError):
-    pass
+    """A failure that another try may get past."""
 
 
 class _RangeRefusedError(ReadError):
-    pass
+    """The server does not take a Range header."""
 
 
 class _Retry(urllib3.Retry):
+    """urllib3's retries, with a bound on the wait that a server can ask for."""
+
     def get_retry_after(self, response: urllib3.BaseHTTPResponse) -> float | None:
         with suppress(urllib3.exceptions.InvalidHeader):
             return min(super().get_retry_after(response) or 0, _LONGEST_RETRY_AFTER)
@@ -67,7 +73,10 @@ class _Retry(urllib3.Retry):
 
 
 class _Adapter(HTTPAdapter):
-    """Trusts what pip does: the system's authorities and SSL_CERT_FILE, beside the usual bundle."""
+    """An adapter that trusts the authorities that pip does.
+
+    Those are the system's and the ones in SSL_CERT_FILE, beside the usual bundle.
+    """
 
     @cached_property
     def _context(self) -> ssl.SSLContext:
@@ -86,6 +95,7 @@ class _Adapter(HTTPAdapter):
 
 
 def origin(url: str) -> Origin:
+    """The scheme, host and port of a URL."""
     try:
         parts = urlsplit(url)
         default_port = 443 if parts.scheme == "https" else 80
@@ -95,6 +105,8 @@ def origin(url: str) -> Origin:
 
 
 class Http:
+    """An HTTP session under pip's settings for proxies, certificates and retries."""
+
     def __init__(self, settings: PipSettings) -> None:
         self._settings = settings
         self._session = requests.Session()
@@ -112,14 +124,14 @@ class Http:
         self._credentials: dict[Origin, AuthBase] = {}
 
     def remember_credentials(self, url: str) -> None:
-        """They are sent to the URL's scheme, host and port, and nowhere else."""
+        """Send a URL's user and password with every request to its origin, and nowhere else."""
         place, parts = origin(url), urlsplit(url)
         if parts.username:
             user, password = unquote(parts.username), unquote(parts.password or "")
             self._credentials[place] = HTTPBasicAuth(user.encode(), password.encode())
 
     def authorize(self, url: str, *, login: tuple[str, str] = ("", ""), token: str = "") -> None:
-        """As `remember_credentials`, for those that are not in the URL."""
+        """Send a login or a token with every request to a URL's origin."""
         basic = HTTPBasicAuth(login[0].encode(), login[1].encode())
         self._credentials[origin(url)] = _Bearer(token) if token else basic
 
@@ -169,6 +181,7 @@ class Http:
         raise ReadError(f"the connection broke {_MOST_RESUMES} times")
 
     def _transfer(self, url: str, begin: int, end: int | None) -> Chunks:
+        """The bytes of one answer that lie in the range, even if the server sends more."""
         with self._get_range(url, begin, end) as response:
             position = 0
             if response.status_code == 206:
@@ -187,10 +200,9 @@ class Http:
                     if end is not None and position >= end and response.status_code != 206:
                         return
             except (urllib3.exceptions.HTTPError, OSError) as error:
-                timed_out = isinstance(error, urllib3.exceptions.TimeoutError)
-                raise _TransientError(
-                    "timed out" if timed_out else "the connection broke"
-                ) from None
+                if isinstance(error, urllib3.exceptions.TimeoutError):
+                    raise _TransientError("timed out") from None
+                raise _TransientError("the connection broke") from None
 
     def _get_range(self, url: str, begin: int, end: int | None) -> requests.Response:
         headers = {"Accept-Encoding": "identity"}
@@ -205,12 +217,16 @@ class Http:
         self, url: str, headers: dict[str, str], *, stream: bool, form: dict[str, str] | None = None
     ) -> requests.Response:
         settings = self._settings
-        _, host, port = place = origin(url)
+        place = origin(url)
+        _, host, port = place
         parts = urlsplit(url)
         self.remember_credentials(url)
         trusted = host in settings.trusted_hosts or f"{host}:{port}" in settings.trusted_hosts
+        verify = settings.cert or True
         if trusted:
+            verify = False
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+        proxies = {"http": settings.proxy, "https": settings.proxy} if settings.proxy else None
         try:
             # requests drops the credentials when a redirect leaves this origin.
             response = self._session.request(
@@ -222,10 +238,8 @@ class Http:
                 auth=self._credentials.get(place),
                 stream=stream,
                 timeout=settings.timeout,
-                proxies=dict.fromkeys(("http", "https"), settings.proxy)
-                if settings.proxy
-                else None,
-                verify=False if trusted else settings.cert or True,
+                proxies=proxies,
+                verify=verify,
                 cert=settings.client_cert,
             )
         except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
@@ -246,19 +260,23 @@ class Http:
 
 
 def _refusal(status: int, asked_for_range: bool) -> ReadError:
+    """The error for an HTTP status."""
+    denied = f"HTTP {status}: access denied; check the credentials in the URL or .netrc"
     if status in (404, 410):
         return NotFoundError(f"HTTP {status}: not found")
-    if status in (401, 403):
-        return (ForbiddenError if status == 403 else UnauthorizedError)(
-            f"HTTP {status}: access denied; check the credentials in the URL or .netrc"
-        )
+    if status == 401:
+        return UnauthorizedError(denied)
+    if status == 403:
+        return ForbiddenError(denied)
     if asked_for_range and status in (416, 501):
         return _RangeRefusedError(f"HTTP {status}")
-    return (_TransientError if status in _WORTH_RETRYING else ReadError)(f"HTTP {status}")
+    if status in _WORTH_RETRYING:
+        return _TransientError(f"HTTP {status}")
+    return ReadError(f"HTTP {status}")
 
 
 def _explained(error: Exception, host: str) -> ReadError:
-    """In our own words, because the library's messages quote the URL."""
+    """A failed request in our own words, because the library's messages quote the URL."""
     problems = requests.exceptions
     if isinstance(error, problems.SSLError):
         return ReadError(

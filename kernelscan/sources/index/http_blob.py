@@ -19,7 +19,10 @@ _LONGEST_SPAN = 256 * limits.MIB
 
 
 class HttpBlob(Blob):
-    """Requests grow while reads are consecutive, so a wheel takes about ten of them."""
+    """A remote file that is read with range requests.
+
+    Requests grow while reads are consecutive, so a wheel takes about ten of them.
+    """
 
     sequential = True
 

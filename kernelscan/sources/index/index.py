@@ -26,6 +26,8 @@ _log = logging.getLogger(__name__)
 
 
 class Release(NamedTuple):
+    """A version of a project, with its best wheel for the platform."""
+
     version: Version
     wheel: Artifact
     yanked: bool
@@ -40,6 +42,8 @@ def parse_requirement(text: str) -> Requirement:
 
 
 class Index:
+    """All the indexes and find-links of pip's settings, searched as one."""
+
     def __init__(
         self, http: Http, settings: PipSettings, platform: Platform, skipped: dict[str, str]
     ) -> None:
@@ -47,12 +51,12 @@ class Index:
         self._settings = settings
         self._platform = platform
         self._skipped = skipped
-        # Those that are not asked again.
+        # The places that did not answer, and are not asked again.
         self.out_of_reach: set[str] = set()
         self._listings: dict[str, list[ListedFile]] = {}
 
     def releases(self, requirement: Requirement) -> list[Release]:
-        """Those that match and have a wheel for the platform, newest first."""
+        """The matching releases that have a wheel for the platform, newest first."""
         files = self._matching(requirement)
         return self._releases(f for f in files if self._platform.allows(f.requires_python))
 
@@ -68,9 +72,10 @@ class Index:
         )
         usable = {r.version: r for r in self.releases(requirement) if pinned or not r.yanked}
         prereleases = self._settings.allows_prereleases(requirement.name)
-        for version in requirement.specifier.filter(usable, prereleases):
-            return usable[version].wheel
-        raise ReadError("every matching release is yanked or a pre-release; pin one to scan it")
+        allowed = list(requirement.specifier.filter(usable, prereleases))
+        if not allowed:
+            raise ReadError("every matching release is yanked or a pre-release; pin one to scan it")
+        return usable[allowed[0]].wheel
 
     def pinned(self, pin: Requirement, hashes: frozenset[str] | None = None) -> Artifact:
         """The wheel for a pin of uv's, which pays no heed to an upper bound on Python."""
@@ -85,6 +90,7 @@ class Index:
         return self._releases(allowed)[0].wheel.having_one_of(hashes)
 
     def best_build(self, pin: Requirement) -> Requirement:
+        """A pin for the highest build of the same version, such as 1.0+cu128 for 1.0."""
         return pin if pin.url else Requirement(f"{pin.name}=={self.releases(pin)[0].version}")
 
     def would_install(self, pin: Requirement) -> bool:
@@ -99,39 +105,47 @@ class Index:
         return False
 
     def check_extra_indexes(self, project: str) -> None:
-        """Learn which of them do not answer, because uv would stop at one."""
-        for place in self._places()[self._settings.has_main_index :]:
+        """Learn which extra indexes do not answer, because uv would stop at one."""
+        places = self._places()
+        extra_places = places[1:] if self._settings.has_main_index else places
+        for place in extra_places:
             if not local_path(as_url(place)):
                 self._listing(place, project)
 
     def give_up_on(self, place: str, reason: str) -> None:
+        """Skip an index from now on."""
         self.out_of_reach.add(place)
         self._skip(place, reason)
 
     def _releases(self, files: Iterable[ListedFile]) -> list[Release]:
+        """The best wheel of each version, newest first. Raises NoReleaseError if there is none."""
         best: dict[Version, tuple[tuple[bool, Preference], Release]] = {}
         has_wheels = False
         for file in files:
             has_wheels |= file.is_wheel
-            if (rank := self._platform.preference(file.artifact.file_name)) is not None:
-                order = not file.yanked, rank
-                if file.version not in best or order > best[file.version][0]:
-                    best[file.version] = order, Release(file.version, file.artifact, file.yanked)
-        if not best:
-            raise NoReleaseError(
-                f"no wheel for {self._platform}; try --platform or --python-version"
-                if has_wheels
-                else f"it has no wheel for {self._platform}; if it is distributed only as source, "
-                "it cannot be judged"
-            )
-        return [best[version][1] for version in sorted(best, reverse=True)]
+            preference = self._platform.preference(file.artifact.file_name)
+            if preference is None:
+                continue
+            rank = not file.yanked, preference
+            if file.version not in best or rank > best[file.version][0]:
+                best[file.version] = rank, Release(file.version, file.artifact, file.yanked)
+        if best:
+            return [best[version][1] for version in sorted(best, reverse=True)]
+        missing = f"no wheel for {self._platform}"
+        if has_wheels:
+            raise NoReleaseError(f"{missing}; try --platform or --python-version")
+        raise NoReleaseError(
+            f"it has {missing}; if it is distributed only as source, it cannot be judged"
+        )
 
     def _matching(self, requirement: Requirement) -> list[ListedFile]:
+        """The files of the versions that a requirement allows. Raises if there is none."""
         project = canonicalize_name(requirement.name)
         if project not in self._listings:
             listings = (self._listing(place, project) for place in self._places())
             self._listings[project] = [file for files in listings for file in files]
-        if not (files := self._listings[project]):
+        files = self._listings[project]
+        if not files:
             if self._skipped:
                 skipped = listed(f"{place}: {why}" for place, why in self._skipped.items())
                 raise ReadError(f"not found, and not every index could be read: {skipped}")
@@ -147,6 +161,7 @@ class Index:
         return [*self._settings.indexes, *self._settings.find_links]
 
     def _listing(self, place: str, project: str) -> list[ListedFile]:
+        """A project's files in one place. Only the main index has to answer."""
         if place in self.out_of_reach:
             return []
         url = as_url(place)
@@ -159,9 +174,12 @@ class Index:
             # PyTorch's index answers 403 for what it lacks.
             is_refusal = isinstance(error, ForbiddenError)
             is_main = self._settings.has_main_index and place == self._settings.index_url
-            if is_main and not (is_refusal and self._places()[1:]):
+            if is_main and not (is_refusal and len(self._places()) > 1):
                 raise
-            (self._skip if is_refusal else self.give_up_on)(place, error.cause)
+            if is_refusal:
+                self._skip(place, error.cause)
+            else:
+                self.give_up_on(place, error.cause)
             return []
 
     def _skip(self, place: str, reason: str) -> None:
@@ -182,9 +200,11 @@ class Index:
 
 
 def _local_page(path: Path, project: str) -> list[ListedFile]:
+    """The files that a local page links to, or that a folder holds."""
     page = path / "index.html" if path.is_dir() else path
     if page.is_file():
         text = decode(page.read_bytes(), "replace")
         return parse_page(text, "text/html", page.as_uri(), project)
     names = sorted(os.listdir(path)) if path.is_dir() else []
-    return list(filter(None, (listed_file(Artifact((path / name).as_uri())) for name in names)))
+    files = [listed_file(Artifact((path / name).as_uri())) for name in names]
+    return [file for file in files if file]

@@ -1,4 +1,4 @@
-"""pylock.toml and uv.lock, which need no resolver."""
+"""Read the lock files pylock.toml and uv.lock, which need no resolver."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ Table = dict[str, Any]
 
 
 class Locked(NamedTuple):
+    """The wheels that a lock file installs, and the packages that have none."""
+
     items: list[Artifact | Unjudged]
     # The flags that would select more.
     left_out: list[str]
@@ -33,6 +35,7 @@ def is_lock_file(path: str) -> bool:
 def read_lock(
     path: str, platform: Platform, extras: Sequence[str], groups: Sequence[str]
 ) -> Locked:
+    """What a lock file installs on a platform, with these extras and groups."""
     document = parse_toml(read_text(path), path)
     folder = os.path.dirname(path)
     with reading(path):
@@ -60,14 +63,21 @@ def read_lock(
 
 
 def _chosen(kind: str, typed: Iterable[str], known: Sequence[str]) -> set[str]:
+    """The extras or groups that were typed. Raises UsageError for one that the lock lacks."""
     names = {canonical_name(name.strip()) for text in typed for name in text.split(",")}
-    for name in sorted(names - set(known)):
-        hint = suggestion(name, known) or (f"; it has {listed(known, 12)}" if known else "")
+    unknown = names - set(known)
+    if unknown:
+        name = min(unknown)
+        hint = suggestion(name, known)
+        if known and not hint:
+            hint = f"; it has {listed(known, 12)}"
         raise UsageError(f"the lock file has no {kind} {name!r}{hint}")
     return names
 
 
 class _Pylock:
+    """A pylock.toml, with the same interface as UvLock."""
+
     def __init__(self, document: Table, folder: str) -> None:
         self._lock = lock = pylock.Pylock.from_dict(document)
         self._folder = folder
@@ -84,13 +94,10 @@ class _Pylock:
             extras=extras,
             dependency_groups=groups,
         ):
-            artifact = None
             if isinstance(file, pylock.PackageWheel | pylock.PackageArchive):
                 url = as_url(file.url or file.path or "", self._folder)
                 artifact = Artifact(url, file.hashes.get("sha256"))
-            if artifact and (
-                isinstance(file, pylock.PackageWheel) or artifact.file_name.endswith(".whl")
-            ):
-                yield artifact
-            else:
-                yield Unjudged(f"{package.name} {package.version or ''}".strip())
+                if isinstance(file, pylock.PackageWheel) or artifact.file_name.endswith(".whl"):
+                    yield artifact
+                    continue
+            yield Unjudged(f"{package.name} {package.version or ''}".strip())

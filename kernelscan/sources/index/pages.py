@@ -17,6 +17,14 @@ from kernelscan.sources.index.artifact import Artifact
 
 ACCEPT = simple.ACCEPT_SUPPORTED
 
+_MALFORMED = (
+    ValueError,
+    KeyError,
+    TypeError,
+    AttributeError,
+    simple.UnsupportedMIMEType,
+    simple.UnsupportedAPIVersion,
+)
 _BASE = re.compile(r"""<base\s[^>]*?href=["']([^"']+)""", re.IGNORECASE)
 # mousebender takes every fragment for a hash, and an ordinary page has others.
 _PLAIN_FRAGMENT = re.compile(r"""(href=["'][^"'#]*)#[^"'=]*(?=["'])""", re.IGNORECASE)
@@ -26,6 +34,8 @@ _LOGIN = re.compile(
 
 
 class ListedFile(NamedTuple):
+    """A wheel or a source distribution on an index."""
+
     artifact: Artifact
     project: str
     version: Version
@@ -38,6 +48,7 @@ class ListedFile(NamedTuple):
 
 
 def parse_page(text: str, content_type: str, url: str, project: str) -> list[ListedFile]:
+    """The distributions on a project's page, which was fetched from `url`."""
     content_type = content_type.partition(";")[0].strip().lower()
     if "html" in content_type:
         if _LOGIN.search(text) and not re.search(r"\.(whl|tar\.gz|zip)\b", text):
@@ -45,17 +56,16 @@ def parse_page(text: str, content_type: str, url: str, project: str) -> list[Lis
                 "its answer is a login page; check the credentials in the URL or .netrc"
             )
         text = _PLAIN_FRAGMENT.sub(r"\1", text)
-        url = urljoin(url, html.unescape(base[1])) if (base := _BASE.search(text)) else url
+        if base := _BASE.search(text):
+            url = urljoin(url, html.unescape(base[1]))
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", simple.APIVersionWarning)
             details = simple.parse_project_details(text, content_type, project)
-        return list(filter(None, (_from_details(url, file) for file in details["files"])))
-    except (
-        *(ValueError, KeyError, TypeError, AttributeError),
-        *(simple.UnsupportedMIMEType, simple.UnsupportedAPIVersion),
-    ):
+        files = [_from_details(url, file) for file in details["files"]]
+    except _MALFORMED:
         raise ReadError("its answer is not a package index page") from None
+    return [file for file in files if file]
 
 
 def _from_details(page: str, file: Any) -> ListedFile | None:
@@ -66,7 +76,7 @@ def _from_details(page: str, file: Any) -> ListedFile | None:
 def listed_file(
     artifact: Artifact, requires_python: str | None = None, yanked: bool = False
 ) -> ListedFile | None:
-    """As pip does, this goes by the name in the URL. None if it is no distribution."""
+    """A distribution, known by the name in its URL as pip knows it. None for any other file."""
     name = artifact.file_name
     parse = utils.parse_wheel_filename if name.endswith(".whl") else utils.parse_sdist_filename
     try:

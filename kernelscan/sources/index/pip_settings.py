@@ -29,6 +29,8 @@ _OPPOSITES = {
 
 @dataclass(frozen=True)
 class PipSettings:
+    """The settings of pip that decide which wheel is taken, and how it is fetched."""
+
     index_url: str = urljoin(DEFAULT_INDEX, "/simple")
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
@@ -54,16 +56,18 @@ class PipSettings:
         return bool(_choice(name, self.no_binary, self.only_binary))
 
     def allows_prereleases(self, name: str) -> bool | None:
-        """None leaves it to the requirement."""
+        """Whether a project's pre-releases count. None leaves it to the requirement."""
         return _choice(name, self.all_releases, self.only_final)
 
     @property
     def indexes(self) -> list[str]:
-        return (
-            [] if self.no_index else list(dict.fromkeys([self.index_url, *self.extra_index_urls]))
-        )
+        """The main index and then the extra ones."""
+        if self.no_index:
+            return []
+        return list(dict.fromkeys([self.index_url, *self.extra_index_urls]))
 
     def with_indexes(self, index_url: str | None, extra: Sequence[str]) -> PipSettings:
+        """These settings under our own --index-url and --extra-index-url."""
         return replace(
             self,
             index_url=index_url or self.index_url,
@@ -72,12 +76,13 @@ class PipSettings:
         )
 
     def with_only_index(self, url: str) -> PipSettings:
-        """What --index-url does in a requirements file. It does not undo --no-index."""
+        """These settings after a requirements file's --index-url, which leaves --no-index on."""
         return replace(self, index_url=url, extra_index_urls=())
 
     def extended(
         self, indexes: Sequence[str], links: Sequence[str], hosts: Sequence[str], no_index: bool
     ) -> PipSettings:
+        """These settings with more places to search, and more trusted hosts."""
         return replace(
             self,
             extra_index_urls=(*self.extra_index_urls, *indexes),
@@ -86,8 +91,8 @@ class PipSettings:
             no_index=self.no_index or no_index,
         )
 
-    def controlled(self, option: str, value: str) -> PipSettings:
-        """After one of the four options that take names, :all: or :none:."""
+    def with_option(self, option: str, value: str) -> PipSettings:
+        """These settings after --no-binary, --only-binary, --all-releases or --only-final."""
         field = option.removeprefix("--").replace("-", "_")
         chosen, others = set(getattr(self, field)), set(getattr(self, _OPPOSITES[field]))
         for word in filter(None, map(str.strip, value.split(","))):
@@ -103,11 +108,17 @@ class PipSettings:
 
 
 def _choice(name: str, yes: frozenset[str], no: frozenset[str]) -> bool | None:
-    """A project's own name counts before :all:."""
-    return next((key in yes for key in (canonicalize_name(name), _ALL) if key in yes | no), None)
+    """Which of two opposite options covers a project. Its own name counts before :all:."""
+    for key in (canonicalize_name(name), _ALL):
+        if key in yes:
+            return True
+        if key in no:
+            return False
+    return None
 
 
 def load_pip_settings() -> PipSettings:
+    """The settings in pip's files, overridden by its environment variables."""
     values = _from_files()
     for name, value in os.environ.items():
         if name.startswith("PIP_") and value:
@@ -132,7 +143,7 @@ def load_pip_settings() -> PipSettings:
         raise UsageError("pip's timeout or retries setting is not a number") from None
     for name, value in values.items():
         if name.replace("-", "_") in _OPPOSITES:
-            settings = settings.controlled(name, value)
+            settings = settings.with_option(name, value)
     return settings
 
 
@@ -153,17 +164,19 @@ def _from_files() -> dict[str, str]:
 
 
 def _config_files() -> list[str]:
-    """From the weakest to the strongest."""
+    """pip's settings files, from the weakest to the strongest."""
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
     if chosen == os.devnull:
         return []
     windows = sys.platform == "win32"
-    shared = platformdirs.site_config_dir("pip", appauthor=False, multipath=True).split(os.pathsep)
-    personal = [
-        os.path.expanduser("~/pip" if windows else "~/.pip"),
-        *([os.path.expanduser("~/.config/pip")] if sys.platform == "darwin" else []),
-        platformdirs.user_config_dir("pip", appauthor=False, roaming=True),
-    ]
-    folders = [*shared, "/etc", *([] if os.path.exists(chosen) else personal), sys.prefix]
+    folders = platformdirs.site_config_dir("pip", appauthor=False, multipath=True).split(os.pathsep)
+    folders.append("/etc")
+    # A file that is named replaces the user's own.
+    if not os.path.exists(chosen):
+        folders.append(os.path.expanduser("~/pip" if windows else "~/.pip"))
+        if sys.platform == "darwin":
+            folders.append(os.path.expanduser("~/.config/pip"))
+        folders.append(platformdirs.user_config_dir("pip", appauthor=False, roaming=True))
+    folders.append(sys.prefix)
     name = "pip.ini" if windows else "pip.conf"
     return [*(os.path.join(folder, name) for folder in folders), chosen]

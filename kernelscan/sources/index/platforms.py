@@ -31,13 +31,14 @@ _UV_GLIBC = (17, 28, *range(31, 41))
 
 @dataclass(frozen=True)
 class Platform:
-    """None means as on this machine."""
+    """A wheel's platform tag and a Python version. None stands for this machine's own."""
 
     tag: str | None = None
     python: str | None = None
 
     @classmethod
     def parse(cls, tag: str | None, python: str | None) -> Platform:
+        """The platform that --platform and --python-version name. Raises UsageError."""
         if tag is not None:
             typed = tag.strip().lower().replace("-", "_")
             tag = _ALIASES.get(typed, typed)
@@ -47,7 +48,8 @@ class Platform:
                     "linux_x86_64 or manylinux_2_28_aarch64"
                 )
         if python is not None:
-            if not (match := re.fullmatch(r"(?:cp|py)?3\.?(\d{1,2})(\.\d+)?", python.strip())):
+            match = re.fullmatch(r"(?:cp|py)?3\.?(\d{1,2})(\.\d+)?", python.strip())
+            if not match:
                 raise UsageError(f"unknown Python version {python!r}; write it as 3.12")
             python = f"3.{match[1]}{match[2] or ''}"
         return cls(tag, python)
@@ -61,7 +63,7 @@ class Platform:
 
     @cached_property
     def tags(self) -> list[Tag]:
-        """The most specific first."""
+        """The wheel tags that can be installed, the most specific first."""
         if not self.tag and not self.python:
             return list(tags.sys_tags())
         version = tuple(map(int, self.python_version.split(".")[:2]))
@@ -78,7 +80,7 @@ class Platform:
         return {tag: rank for rank, tag in enumerate(self.tags)}
 
     def preference(self, wheel_name: str) -> Preference | None:
-        """The higher the better, as in pip; None if the wheel cannot be installed."""
+        """How well a wheel fits, the higher the better. None if it cannot be installed."""
         try:
             _, _, build, supported = parse_wheel_filename(wheel_name)
         except InvalidWheelFilename:
@@ -87,6 +89,7 @@ class Platform:
         return (-min(ranks), build) if ranks else None
 
     def allows(self, requires_python: str | None) -> bool:
+        """Whether its Python meets a Requires-Python. A malformed one is met."""
         try:
             return SpecifierSet(requires_python or "").contains(self.python_version, True)
         except InvalidSpecifier:
@@ -116,6 +119,7 @@ class Platform:
 
     @property
     def uv_name(self) -> str | None:
+        """Its name for uv's --python-platform."""
         if not self.tag:
             return None
         if self.tag in _WINDOWS:
@@ -148,6 +152,7 @@ def _linux(tag: str) -> tuple[str, int, str]:
 
 
 def _compatible(tag: str) -> list[str]:
+    """The platform tags that can be installed on this one, the most specific first."""
     if tag in _WINDOWS:
         return [tag]
     if mac := _MAC.fullmatch(tag):
@@ -156,7 +161,6 @@ def _compatible(tag: str) -> list[str]:
     names = []
     for minor in range(min(newest, _ANY_GLIBC), -1, -1):
         names.append(f"{family}_{minor}")
-        names += [
-            old for old, glibc in _LEGACY_GLIBC.items() if glibc == minor and "many" in family
-        ]
+        if family == "manylinux_2":
+            names += [alias for alias, glibc in _LEGACY_GLIBC.items() if glibc == minor]
     return [f"{name}_{machine}" for name in (*names, "linux")]

@@ -21,7 +21,7 @@ from kernelscan.model.requirements import name_of
 from kernelscan.sources.index.artifact import as_url, local_path
 from kernelscan.sources.index.index import Index, parse_requirement
 from kernelscan.sources.index.pip_settings import PipSettings
-from kernelscan.sources.index.wanted import Wanted, is_wheel_url
+from kernelscan.sources.index.requirements import RequirementSet, is_wheel_url
 from kernelscan.wording import without_secrets
 
 _SOURCE_ONLY = re.compile(r"(?:Wheels are required|Building source distributions) for `([\w.-]+)`")
@@ -32,6 +32,8 @@ _NO_BINARY = "--no-binary has it built from source"
 
 
 class Strategy(NamedTuple):
+    """Which releases the resolver favours."""
+
     # Pins that stay where they can.
     preferred: Sequence[str] = ()
     # The oldest release of what was asked for, instead of the newest.
@@ -39,7 +41,7 @@ class Strategy(NamedTuple):
 
 
 def resolve(
-    wanted: Wanted, strategy: Strategy, index: Index
+    wanted: RequirementSet, strategy: Strategy, index: Index
 ) -> tuple[list[Requirement], list[Unjudged]]:
     """Pinned requirements, and the packages that were left out for having no wheel."""
     source_only: list[str] = []
@@ -51,7 +53,7 @@ def resolve(
             pins, unjudged = _wheels_and_sources(result.stdout, wanted.settings)
             return pins, [*(Unjudged(name, _NO_WHEEL) for name in source_only), *unjudged]
         message = " ".join(result.stderr.encode("ascii", "ignore").decode().split())
-        if place := _unanswering(message, wanted.settings, index.out_of_reach):
+        if place := _failed_index(message, wanted.settings, index.out_of_reach):
             index.give_up_on(place, "it did not answer the resolver")
             continue
         more = set(map(canonical_name, _SOURCE_ONLY.findall(message))) - set(source_only)
@@ -65,6 +67,7 @@ def resolve(
 def _wheels_and_sources(
     output: str, settings: PipSettings
 ) -> tuple[list[Requirement], list[Unjudged]]:
+    """uv's pins, split into those with a wheel and those that would have to be built."""
     pins, unjudged = [], []
     for line in map(str.strip, output.splitlines()):
         if not line or line[0] in "#-":
@@ -80,34 +83,43 @@ def _wheels_and_sources(
     return pins, unjudged
 
 
-def _unanswering(message: str, settings: PipSettings, known: Collection[str]) -> str | None:
+def _failed_index(message: str, settings: PipSettings, known: Collection[str]) -> str | None:
+    """The extra index that uv's error message blames, unless it is known to have failed."""
     if "No solution found" in message:
         return None
-    optional = [*settings.indexes[1:], *settings.find_links]
-    named = (place for place in optional if without_secrets(place).rstrip("/") + "/" in message)
-    return next((place for place in named if place not in known), None)
+    for place in (*settings.indexes[1:], *settings.find_links):
+        if place not in known and without_secrets(place).rstrip("/") + "/" in message:
+            return place
+    return None
+
+
+def _uv_command(wanted: RequirementSet, strategy: Strategy) -> list[str]:
+    platform, settings = wanted.platform, wanted.settings
+    command = [_uv(), "pip", "compile", "-", "--no-build", "--no-config", "--no-cache"]
+    command += ["--no-header", "--no-annotate", "--no-python-downloads", "--color=never"]
+    command += ["--python", sys.executable, "--python-version", platform.python_version]
+    command.append("--index-strategy=unsafe-best-match")  # As pip does.
+    if platform.uv_name:
+        command.append(f"--python-platform={platform.uv_name}")
+    if ":all:" in settings.all_releases:
+        command.append("--prerelease=allow")
+    if strategy.lowest:
+        command.append("--resolution=lowest-direct")
+    if settings.no_index:
+        command.append("--no-index")
+    command += [f"--allow-insecure-host={host}" for host in settings.trusted_hosts]
+    return command
 
 
 def _run_uv(
-    wanted: Wanted, strategy: Strategy, excluded: list[str], out_of_reach: Collection[str]
+    wanted: RequirementSet, strategy: Strategy, excluded: list[str], out_of_reach: Collection[str]
 ) -> subprocess.CompletedProcess[str]:
-    platform, settings = wanted.platform, wanted.settings
+    settings = wanted.settings
     # A bound that names a pre-release is how uv is told to allow them for one project.
     names = set(map(name_of, wanted.requirements))
-    early = [f"{name}>=0a0" for name in sorted(settings.all_releases & names)]
+    prereleases = [f"{name}>=0a0" for name in sorted(settings.all_releases & names)]
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            *(_uv(), "pip", "compile", "-", "--no-build", "--no-config", "--no-cache"),
-            *("--no-header", "--no-annotate", "--no-python-downloads", "--color=never"),
-            *("--python", sys.executable, "--python-version", platform.python_version),
-            # As pip does.
-            "--index-strategy=unsafe-best-match",
-            *([f"--python-platform={platform.uv_name}"] if platform.uv_name else []),
-            *(["--prerelease=allow"] if ":all:" in settings.all_releases else []),
-            *(["--resolution=lowest-direct"] if strategy.lowest else []),
-            *(["--no-index"] if settings.no_index else []),
-            *(f"--allow-insecure-host={host}" for host in settings.trusted_hosts),
-        ]
+        command = _uv_command(wanted, strategy)
         # uv keeps to the pins that it finds in its output file.
         files = {
             "constraints": wanted.constraints,
@@ -121,7 +133,7 @@ def _run_uv(
         try:
             return subprocess.run(
                 command,
-                input="\n".join([*wanted.requirements, *early]),
+                input="\n".join([*wanted.requirements, *prereleases]),
                 cwd=folder,
                 env=_environment(settings, out_of_reach, folder),
                 capture_output=True,
@@ -136,12 +148,15 @@ def _run_uv(
 def _environment(
     settings: PipSettings, out_of_reach: Collection[str], folder: str
 ) -> dict[str, str]:
-    """URLs go here and not on the command line, where other users could read a password."""
+    """The environment variables that give pip's settings to uv.
+
+    URLs go here and not on the command line, where other users could read a password.
+    """
 
     def usable(places: Iterable[str]) -> list[str]:
         # pip passes over a folder that does not exist; uv stops.
-        urls = (as_url(place) for place in places if place not in out_of_reach)
-        return [url for url in urls if (path := local_path(url)) is None or os.path.exists(path)]
+        urls = [as_url(place) for place in places if place not in out_of_reach]
+        return [url for url in urls if not _is_missing_folder(url)]
 
     values = {
         "UV_DEFAULT_INDEX": None if settings.no_index else as_url(settings.index_url),
@@ -150,12 +165,17 @@ def _environment(
         "UV_HTTP_TIMEOUT": str(max(round(settings.timeout), 1)),
         "UV_HTTP_RETRIES": str(settings.retries),
         "SSL_CERT_FILE": _authorities(settings, folder),
-        "SSL_CLIENT_CERT": settings.client_cert and os.path.abspath(settings.client_cert),
+        "SSL_CLIENT_CERT": os.path.abspath(settings.client_cert) if settings.client_cert else None,
         "HTTP_PROXY": settings.proxy,
         "HTTPS_PROXY": settings.proxy,
     }
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
     return inherited | {name: value for name, value in values.items() if value}
+
+
+def _is_missing_folder(url: str) -> bool:
+    path = local_path(url)
+    return path is not None and not os.path.exists(path)
 
 
 def _authorities(settings: PipSettings, folder: str) -> str | None:
@@ -164,7 +184,8 @@ def _authorities(settings: PipSettings, folder: str) -> str | None:
 
     variables = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
     named = filter(None, (settings.cert, *map(os.environ.get, variables)))
-    if not (files := [path for path in dict.fromkeys(named) if os.path.isfile(path)]):
+    files = [path for path in dict.fromkeys(named) if os.path.isfile(path)]
+    if not files:
         return None
     usual = [] if settings.cert else [DEFAULT_CA_BUNDLE_PATH]
     bundle = Path(folder, "authorities.pem")
@@ -173,6 +194,7 @@ def _authorities(settings: PipSettings, folder: str) -> str | None:
 
 
 def _uv() -> str:
+    """The path of uv's program."""
     try:
         from uv import find_uv_bin
 

@@ -24,6 +24,8 @@ _TRUE, _FALSE = "python_version >= '0'", "python_version < '0'"
 
 
 class UvLock:
+    """A uv.lock, which is a graph of packages whose edges have markers."""
+
     def __init__(self, document: Table, folder: str) -> None:
         if document["version"] != 1:
             raise ReadError(f"uv.lock version {document['version']} is not supported")
@@ -48,22 +50,26 @@ class UvLock:
     def select(
         self, platform: Platform, extras: set[str], groups: set[str]
     ) -> Iterator[Artifact | Unjudged]:
-        if not platform.allows(wanted := self._document.get("requires-python")):
+        """The wheels that `uv sync` would install, and the packages that have none."""
+        wanted = self._document.get("requires-python")
+        if not platform.allows(wanted):
             raise ReadError(f"it needs Python {wanted}; pass --python-version")
         for package in self._installed(platform, extras, groups):
             yield from self._file_of(package, platform)
 
     def _names(self, table: str) -> list[str]:
+        """The keys of one table, over all root projects."""
         return sorted({name for root in self._roots for name in root.get(table, {})})
 
     def _default_groups(self) -> set[str]:
-        """They are a setting of the project, which the lock does not repeat."""
+        """The groups that are installed unasked, which only pyproject.toml records."""
         path = os.path.join(self._folder, "pyproject.toml")
         project = parse_toml(read_text(path), path) if os.path.isfile(path) else {}
         chosen = project.get("tool", {}).get("uv", {}).get("default-groups", ["dev"])
         return set(self.groups if chosen == "all" else map(canonical_name, chosen))
 
     def _installed(self, platform: Platform, extras: set[str], groups: set[str]) -> list[Table]:
+        """The packages that can be reached from the roots, with these extras and groups."""
         waiting: list[Table] = list(self._manifest.get("requirements", ()))
         waiting += [edge for name in groups for edge in self._own_groups.get(name, ())]
         # These are requirements, not edges, so their sources are not those of the packages.
@@ -88,6 +94,7 @@ class UvLock:
     def _follow(
         self, waiting: list[Table], platform: Platform, choices: set[str]
     ) -> tuple[list[Table], set[str]]:
+        """The packages that these edges lead to, and the extras that were chosen on the way."""
         followed: set[tuple[int, str | None]] = set()
         reached = set()
         while waiting:
@@ -100,11 +107,14 @@ class UvLock:
                 if (index, extra) not in followed:
                     followed.add((index, extra))
                     reached.add(_choice("extra", package["name"], extra))
-                    optional = package.get("optional-dependencies", {})
-                    waiting += optional.get(extra, ()) if extra else package.get("dependencies", ())
+                    if extra:
+                        waiting += package.get("optional-dependencies", {}).get(extra, ())
+                    else:
+                        waiting += package.get("dependencies", ())
         return [self._packages[index] for index in sorted({i for i, _ in followed})], reached
 
     def _find(self, edge: Table, platform: Platform, choices: set[str]) -> int:
+        """The position of the package that an edge points to."""
         keys = [key for key in ("name", "version", "source") if key in edge]
         matches = [
             i for i, p in enumerate(self._packages) if all(p.get(k) == edge[k] for k in keys)
@@ -116,20 +126,20 @@ class UvLock:
             forks = self._packages[index].get("resolution-markers", ())
             return any(_holds(marker, platform, choices) for marker in forks)
 
-        return max(matches, key=is_for_here) if matches[1:] else matches[0]
+        return max(matches, key=is_for_here) if len(matches) > 1 else matches[0]
 
     def _check_conflicts(self, choices: set[str]) -> None:
         for conflict in self._document.get("conflicts", ()):
-            chosen = [
-                f"{kind} {item[kind]}"
-                for item in conflict
-                for kind in ("extra", "group")
-                if kind in item and _choice(kind, item["package"], item[kind]) in choices
-            ]
+            chosen = []
+            for item in conflict:
+                for kind in ("extra", "group"):
+                    if kind in item and _choice(kind, item["package"], item[kind]) in choices:
+                        chosen.append(f"{kind} {item[kind]}")
             if len(chosen) > 1:
                 raise UsageError(f"the lock file does not allow {' with '.join(chosen)}")
 
     def _file_of(self, package: Table, platform: Platform) -> Iterator[Artifact | Unjudged]:
+        """A package's best wheel for the platform. A virtual package gives nothing."""
         source, folder = package.get("source", {}), self._folder
         wheels = {}
         for wheel in package.get("wheels", ()):
@@ -137,7 +147,8 @@ class UvLock:
             location = wheel.get("url") or wheel.get("path") or source.get("path") or source["url"]
             kind, _, digest = wheel.get("hash", "").partition(":")
             artifact = Artifact(as_url(location, base), digest if kind == "sha256" else None)
-            if (rank := platform.preference(artifact.file_name)) is not None:
+            rank = platform.preference(artifact.file_name)
+            if rank is not None:
                 wheels[rank] = artifact
         title = f"{package['name']} {package.get('version', '')}".strip()
         if wheels:
@@ -149,16 +160,21 @@ class UvLock:
 
 
 def _choice(kind: str, package: str, name: str | None) -> str:
+    """uv's name in a marker for a package's extra or group, or for the package itself."""
     if name is None:
         return f"project-{len(package)}-{package}"
     return f"{kind}-{len(package)}-{package}-{name}"
 
 
 def _holds(marker: str | None, platform: Platform, choices: set[str]) -> bool:
-    """Several choices can hold at once, which an ordinary marker cannot express."""
+    """Whether a marker is true on a platform, with these extras and groups chosen."""
     if not marker:
         return True
-    decided = _CHOICE.sub(
-        lambda m: _TRUE if (m[3] in choices) == (m[1] == "==") else _FALSE, marker
-    )
-    return Marker(decided).evaluate(platform.environment)
+
+    # Several choices can hold at once, which an ordinary marker cannot express.
+    def decide(comparison: re.Match[str]) -> str:
+        is_chosen = comparison[3] in choices
+        holds = is_chosen if comparison[1] == "==" else not is_chosen
+        return _TRUE if holds else _FALSE
+
+    return Marker(_CHOICE.sub(decide, marker)).evaluate(platform.environment)
