@@ -1,0 +1,36 @@
+"""Matching a trace's names with mangled ones."""
+
+import pytest
+
+from kernelscan.sources.traces import demangling
+from kernelscan.sources.traces.workload import Workload
+from tests.sources.traces.samples import ADD, SOLVE, TRACED
+
+FIRST, SECOND = (f"_Z3runILb1ELm3EZN12_GLOBAL__N_14sortEvEUlfE{n}_EvT1_" for n in ("", "0"))
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        "void run<true, 3ul, (anonymous namespace)::sort()::{lambda(float)#2}>(x)",
+        "void run<true, 3ul, (anonymous namespace)::sort()::'lambda0'(float)>(x)",
+        "void run<(bool)1, (unsigned long)3, <unnamed>::sort()::[lambda(float) (instance 2)]>(T3)",
+        SECOND.replace("12_GLOBAL__N_1", "15_GLOBAL__N__abc"),
+    ],
+    ids=["GNU", "LLVM", "NVIDIA", "another build"],
+)
+def test_whichever_demangler_spelled_it(spelled):
+    workload = Workload([spelled], [], [])
+    candidates = filter(workload.could_be, [FIRST, SECOND, SECOND.replace("Lb1", "Lb0")])
+    assert workload.matches(candidates) == {spelled: [SECOND]}
+
+
+def test_a_short_name_stands_for_instances_only_in_a_list():
+    assert Workload(["add"], [], []).matches([ADD]) == {"add": [ADD]}
+    assert Workload(["add"], [90], []).matches([ADD]) == {}
+
+
+def test_a_hostile_name_costs_only_itself():
+    steps = "".join(f"S_IS{c}_S{c}_E" for c in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+    doubling, deep = f"_Z1f1aIiE{steps}", "_Z1f" + "P" * 3_000_000 + "i"
+    assert demangling.demangle_all([doubling, deep, SOLVE]) == {SOLVE: TRACED[SOLVE]}
