@@ -30,10 +30,12 @@ __all__ = [
     "scan_environment",
     "scan_image",
 ]
-_HOMES = (
+# The modules that define those names, the quickest to import first.
+_MODULES = (
     "errors",
     "checks.verdict",
     "policy.settings",
+    "policy.result",
     "api.results",
     "api.functions",
     "api.policy",
@@ -54,17 +56,19 @@ if TYPE_CHECKING:
     from kernelscan.api.results import Installation, Package, Report
     from kernelscan.checks.verdict import Finding, InstallationVerdict, Outcome, Verdict
     from kernelscan.errors import KernelscanError, ReadError, UsageError
-    from kernelscan.policy.report import Suggestion
+    from kernelscan.policy.result import Suggestion
     from kernelscan.policy.settings import Ignore
 else:
     # Loaded at first use, so that the command can take care of Ctrl-C before anything else.
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
-        for home in _HOMES if name in __all__ else ():
-            if hasattr(module := import_module(f"kernelscan.{home}"), name):
-                globals()[name] = getattr(module, name)
-                return globals()[name]
+        if name in __all__:
+            for module_name in _MODULES:
+                module = import_module(f"kernelscan.{module_name}")
+                if hasattr(module, name):
+                    globals()[name] = getattr(module, name)
+                    return globals()[name]
         raise AttributeError(f"module 'kernelscan' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -1,1 +1,1 @@
-"""Every job that kernelscan does. The command line maps its flags onto `jobs`."""
+"""The Python API, and the jobs that it shares with the command line."""

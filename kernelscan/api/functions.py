@@ -5,29 +5,28 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 
-from kernelscan.api import jobs, sources
+from kernelscan.api import inputs, jobs
+from kernelscan.api.inputs import Path, Source, Traces
 from kernelscan.api.results import Installation, Package, Report, as_package
-from kernelscan.api.sources import Path, Source, Traces
 from kernelscan.arguments import DriverName, GpuNames, expect, gpu_texts, one_or_many
 from kernelscan.errors import ReadError, UsageError
-from kernelscan.policy.choices import Choices
+from kernelscan.policy.layered_settings import LayeredSettings
 from kernelscan.policy.settings import Ignore
+from kernelscan.policy.subject import Include
 from kernelscan.sources import requests
 from kernelscan.sources.reader import Found, IndexOptions
 
 
 def scan(source: Source, *, all_kernels: bool = False, workload: Traces = None) -> Package:
     """Read one package from a path, bytes or a binary file. Raises ReadError if it cannot."""
-    return _only(
-        sources.read_local(source, all_kernels=all_kernels, workload=workload), all_kernels
-    )
+    return _only(inputs.read_local(source, all_kernels=all_kernels, workload=workload), all_kernels)
 
 
 def scan_all(
     source: Source, *, all_kernels: bool = False, workload: Traces = None
 ) -> list[Package]:
-    """Like `scan`, for a folder or a zip that may hold several wheels."""
-    found = sources.read_local(source, all_kernels=all_kernels, workload=workload)
+    """Read every package of a folder or a zip that may hold several wheels."""
+    found = inputs.read_local(source, all_kernels=all_kernels, workload=workload)
     return [as_package(package, all_kernels) for package in found.packages]
 
 
@@ -42,9 +41,9 @@ def scan_environment(
 
     `name` is that of a conda environment. Raises ReadError if any file of it cannot be read.
     """
-    folder = None if path is None else sources.path_text(path, "path")
+    folder = None if path is None else inputs.path_text(path, "path")
     request = requests.Environment(folder, expect(name, str | None, "name", "a string"))
-    return Installation._read(sources.reader(all_kernels, workload=workload), request)
+    return Installation._read(inputs.reader(all_kernels, workload=workload), request)
 
 
 def scan_image(
@@ -56,11 +55,12 @@ def scan_image(
     workload: Traces = None,
 ) -> Installation:
     """Read an archive, an OCI layout or "docker://REFERENCE". Only the last uses the network."""
-    text = sources.path_text(image, "image")
-    if (request := requests.image(text)) is None:
+    text = inputs.path_text(image, "image")
+    request = requests.image(text)
+    if request is None:
         raise ReadError("not an image's archive or layout, nor a docker:// reference", text)
     index = _index(platform, None, None, (), cache)
-    return Installation._read(sources.reader(all_kernels, index, workload), request)
+    return Installation._read(inputs.reader(all_kernels, index, workload), request)
 
 
 def fetch(
@@ -77,11 +77,11 @@ def fetch(
     """Read the wheel that pip would choose for a requirement, or the one at a URL."""
     expect(requirement, str, "requirement", 'a string such as "torch==2.11.0"')
     index = _index(platform, python_version, index_url, extra_index_urls, cache)
-    request = requests.Url(requirement) if requests.is_url(requirement) else None
-    found = sources.reader(all_kernels, index, workload).packages(
-        [request or requests.Project(requirement)]
-    )
-    return _only(sources.complete(found), all_kernels)
+    request: requests.PackageRequest = requests.Project(requirement)
+    if requests.is_url(requirement):
+        request = requests.Url(requirement)
+    found = inputs.reader(all_kernels, index, workload).packages([request])
+    return _only(inputs.complete(found), all_kernels)
 
 
 def resolve(
@@ -98,14 +98,14 @@ def resolve(
     workload: Traces = None,
 ) -> Installation:
     """Read all that would be installed for requirements, wheels, or requirements or lock files."""
-    texts = [sources.path_text(item, "each requirement") for item in one_or_many(requirements)]
+    texts = [inputs.path_text(item, "each requirement") for item in one_or_many(requirements)]
     if not texts:
         raise UsageError("nothing to resolve: the list of requirements is empty")
     files = [text for text in texts if os.path.isfile(text) and not text.lower().endswith(".whl")]
     wanted = requests.parse(text for text in texts if text not in files)
     index = _index(platform, python_version, index_url, extra_index_urls, cache)
     request = requests.Dependencies(tuple(wanted), tuple(files), _names(extras), _names(groups))
-    return Installation._read(sources.reader(all_kernels, index, workload), request)
+    return Installation._read(inputs.reader(all_kernels, index, workload), request)
 
 
 def find(
@@ -131,17 +131,26 @@ def find(
     expect(requirement, str, "requirement", 'a string such as "torch<3"')
     if expect(limit, int, "limit", "a whole number") < 1:
         raise UsageError("limit must be 1 or more")
-    if not (names := gpu_texts(gpus)):
+    names = gpu_texts(gpus)
+    if not names:
         raise UsageError("find needs at least one GPU")
-    choices = Choices(
-        {"gpus": names, "driver": driver, "strict": strict}
-        | {"fail_on": fail_on, "max_stall": max_stall}
+    settings = LayeredSettings(
+        {
+            "gpus": names,
+            "driver": driver,
+            "strict": strict,
+            "fail_on": fail_on,
+            "max_stall": max_stall,
+        }
     )
     index = _index(platform, python_version, index_url, extra_index_urls, cache)
-    run = jobs.search(sources.reader(index=index), choices, requirement, limit, with_deps)
-    if run.errors:
-        raise run.errors[0]
-    return None if run.exit_code else as_package(run.reports[-1].package, False)
+    context = jobs.Context(inputs.reader(index=index), settings, Include())
+    result = jobs.find_release(context, requirement, limit, with_deps)
+    if result.errors:
+        raise result.errors[0]
+    if result.exit_code != 0:
+        return None
+    return as_package(result.packages[-1].package, all_kernels=False)
 
 
 def diff(
@@ -155,15 +164,14 @@ def diff(
     fleet: Path | None = None,
 ) -> Report:
     """Compare two builds, or saved JSON reports, on every GPU or on `gpus`. A regression fails."""
-    choices = Choices(
+    settings = LayeredSettings(
         {"gpus": gpus, "driver": driver, "strict": strict, "ignore": ignore, "fleet": fleet}
     )
     if isinstance(old, Installation) and isinstance(new, Installation):
-        return Report(jobs.compare_installed(old._facts, new._facts, choices))
-    before, after = (
-        sources.read_local(build, accept_reports=True, all_kernels=True) for build in (old, new)
-    )
-    return Report(jobs.compare(before, after, choices))
+        return Report([jobs.installation_to_diff(old._facts, new._facts, settings)])
+    before = inputs.read_local(old, accept_reports=True, all_kernels=True)
+    after = inputs.read_local(new, accept_reports=True, all_kernels=True)
+    return Report(jobs.wheels_to_diff(before.packages, after.packages, settings))
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:

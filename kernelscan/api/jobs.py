@@ -1,89 +1,85 @@
-"""Read the inputs and apply the gate. A failure to read is part of the run, not an exception."""
+"""The jobs behind the commands. Each reads its inputs, and hands them to the one check.
+
+An input that cannot be read is part of the result, and not an exception.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from kernelscan.checks.verdict import Finding, Rule
 from kernelscan.errors import ReadError, UsageError
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import Inventory
-from kernelscan.policy.check import check, finish_run
-from kernelscan.policy.choices import Choices
-from kernelscan.policy.fleet import doubtful_nodes
-from kernelscan.policy.installation import check_installation
-from kernelscan.policy.report import Run
-from kernelscan.policy.rollout import with_baseline
-from kernelscan.policy.rulings import rule_on
-from kernelscan.policy.settings import NEVER
+from kernelscan.policy.check import check
+from kernelscan.policy.layered_settings import LayeredSettings
+from kernelscan.policy.result import Result
+from kernelscan.policy.subject import Include, Subject
 from kernelscan.sources import requests
-from kernelscan.sources.reader import Found, Reader
+from kernelscan.sources.reader import Reader
 
 
-def check_packages(
-    reader: Reader, choices: Choices, wanted: Sequence[requests.PackageRequest]
-) -> Run:
+class Context(NamedTuple):
+    """What every job needs: a way to read, the settings, and the details that will be shown."""
+
+    reader: Reader
+    settings: LayeredSettings
+    include: Include
+
+
+def check_wheels(context: Context, wanted: Sequence[requests.PackageRequest]) -> Result:
+    """Check wheels, libraries or folders, each on its own."""
+    reader, layers, include = context
+    if layers.has_baseline:
+        reader = reader.naming_all_kernels()
+    packages, errors = reader.with_workload(layers.traces).packages(wanted)
     baselines: dict[tuple[str, ...], list[Inventory]] = {}
-    reports = []
-    all_kernels = reader.options.all_kernels
-    packages, errors = _for_gate(reader.with_workload(choices.traces), choices).packages(wanted)
-    reader = _for_gate(reader, choices)
+    subjects = []
     for package in packages:
-        settings, old = choices.for_wheel(package.source), choices.baselines_for(package.source)
-        if old not in baselines:
-            baselines[old], unreadable = reader.packages(requests.parse(old, accept_reports=True))
-            errors += unreadable
-        detected = choices.detected_gpus(settings, has_baseline=bool(old))
-        reports.append(
-            check(package, settings, baselines[old], detected=detected, all_kernels=all_kernels)
+        settings, paths = layers.for_wheel(package.source), layers.baselines_for(package.source)
+        if paths not in baselines:
+            baselines[paths], unread = reader.packages(requests.parse(paths, accept_reports=True))
+            errors += unread
+        detected = layers.detected_gpus(settings, has_baseline=bool(paths))
+        subjects.append(
+            Subject.of_wheel(package, settings, detected=detected, old_wheels=baselines[paths])
         )
-    findings = list(choices.unused_overrides([package.source for package in packages]))
-    without_gpu = reports and not any(report.verdicts for report in reports)
-    if without_gpu and choices.given.get("fail_on", NEVER) != NEVER:
-        findings.append(
-            Finding(
-                rule=Rule.UNUSED_SETTING,
-                severity="warning",
-                message="--fail-on has no effect without a GPU.",
-                maintainer_advice="add --gpu.",
-            )
-        )
-    return finish_run(reports, errors, findings)
+    has_gpu = any(subject.settings.devices or subject.detected for subject in subjects)
+    warnings = list(layers.unused([package.source for package in packages], has_gpu))
+    return check(subjects, include, errors=errors, warnings=warnings)
 
 
-def _for_gate(reader: Reader, choices: Choices) -> Reader:
-    return reader.naming_all_kernels() if choices.has_baseline else reader
-
-
-def check_installed(
-    reader: Reader, choices: Choices, wanted: requests.InstallationRequest, *, suggest: bool = False
-) -> Run:
-    settings = choices.for_installation()
-    baseline = _installed_baseline(choices.given.get("baseline", ()))
-    detected = choices.detected_gpus(settings, has_baseline=bool(baseline))
-    if suggest and not (settings.devices or detected):
+def check_installation(
+    context: Context, wanted: requests.InstallationRequest, *, suggest: bool = False
+) -> Result:
+    """Check an environment, an image or a resolved set of wheels as one."""
+    reader, layers, include = context
+    settings = layers.for_installation()
+    baseline = _installation_baseline(layers.given.get("baseline", ()))
+    detected = layers.detected_gpus(settings, has_baseline=baseline is not None)
+    devices = settings.devices or detected
+    if suggest and not devices:
         raise UsageError("--suggest needs a GPU, and this machine has none; add --gpu")
-    reader = reader.with_workload(choices.traces)
+    reader = reader.with_workload(layers.traces)
     try:
         installation = reader.installation(wanted)
     except ReadError as error:
         if isinstance(wanted, requests.Image):
-            return Run(errors=(error,))
+            return Result(errors=(error,))
         raise
-    all_kernels = reader.options.all_kernels
-    run = check_installation(installation, settings, detected=detected, all_kernels=all_kernels)
-    if baseline:
-        run = with_baseline(run, reader.anew().installation(baseline), settings, alone=False)
-    if not suggest:
-        return run
-    from kernelscan.search import suggest as fixes
+    old = reader.anew().installation(baseline) if baseline else None
+    subject = Subject(installation, settings, detected=detected, old_installation=old)
+    result = check([subject], include)
+    if suggest:
+        # Imported late, because it loads the network's libraries.
+        from kernelscan.search.suggest import find_suggestion
 
-    devices = settings.devices or detected
-    return replace(run, suggestion=fixes.suggest(reader, installation, settings, devices))
+        return replace(result, suggestion=find_suggestion(reader, installation, settings, devices))
+    return result
 
 
-def _installed_baseline(given: Sequence[str]) -> requests.InstallationRequest | None:
+def _installation_baseline(given: Sequence[str]) -> requests.InstallationRequest | None:
     request = requests.installation(given[0]) if len(given) == 1 else None
     if given and not request:
         raise UsageError(
@@ -93,48 +89,51 @@ def _installed_baseline(given: Sequence[str]) -> requests.InstallationRequest | 
     return request
 
 
-def compare_installations(
-    reader: Reader,
-    choices: Choices,
-    old: requests.InstallationRequest,
-    new: requests.InstallationRequest,
-) -> Run:
-    return compare_installed(reader.anew().installation(old), reader.installation(new), choices)
-
-
-def compare_installed(old: InstalledSet, new: InstalledSet, choices: Choices) -> Run:
-    settings = choices.for_comparison("")
-    return with_baseline(check_installation(new, settings), old, settings, alone=True)
-
-
-def compare_inputs(
-    reader: Reader,
-    choices: Choices,
+def diff_wheels(
+    context: Context,
     old: Sequence[requests.PackageRequest],
     new: Sequence[requests.PackageRequest],
-) -> Run:
-    reader = reader.naming_all_kernels()
-    return compare(reader.packages(old), reader.packages(new), choices)
+) -> Result:
+    """Compare wheels or saved reports with earlier ones."""
+    reader = context.reader.naming_all_kernels()
+    before, after = reader.packages(old), reader.packages(new)
+    subjects = wheels_to_diff(before.packages, after.packages, context.settings)
+    return check(subjects, context.include, errors=before.errors + after.errors)
 
 
-def compare(old: Found, new: Found, choices: Choices) -> Run:
-    reports = []
-    for package in new.packages if old.packages else ():
-        settings = choices.for_comparison(package.source)
-        reports.append(check(package, settings, old.packages, diff_on_gpus_only=True))
-    settings = choices.for_comparison("")
-    nodes = rule_on(doubtful_nodes(settings.listed_fleet), settings)
-    return Run(tuple(reports), (*old.errors, *new.errors), tuple(nodes))
+def diff_installations(
+    context: Context, old: requests.InstallationRequest, new: requests.InstallationRequest
+) -> Result:
+    """Compare an installation with an earlier one."""
+    before, after = context.reader.anew().installation(old), context.reader.installation(new)
+    return check([installation_to_diff(before, after, context.settings)], context.include)
 
 
-def search(
-    reader: Reader, choices: Choices, requirement: str, limit: int, with_deps: bool = False
-) -> Run:
+def wheels_to_diff(
+    old: Sequence[Inventory], new: Sequence[Inventory], layers: LayeredSettings
+) -> list[Subject]:
+    """The subjects of a diff of wheels. There are none if no old wheel could be read."""
+    if not old:
+        return []
+    return [
+        Subject.of_wheel(each, layers.for_diff(each.source), old_wheels=old, only_regressions=True)
+        for each in new
+    ]
+
+
+def installation_to_diff(old: InstalledSet, new: InstalledSet, layers: LayeredSettings) -> Subject:
+    """The subject of a diff of installations."""
+    return Subject(new, layers.for_diff(), old_installation=old, only_regressions=True)
+
+
+def find_release(context: Context, requirement: str, limit: int, with_deps: bool) -> Result:
+    """Check a project's releases, from the newest, until one passes."""
     from kernelscan.search.releases import newest_working
 
-    settings = choices.settings
+    reader, layers, include = context
+    settings = layers.without_overrides
     if not settings.devices:
-        if not choices.detected_gpus(settings):
+        if not layers.detected_gpus(settings):
             raise UsageError("find needs a GPU, and this machine has none; add --gpu")
         settings = replace(settings, gpus=["local"])
-    return newest_working(reader, settings, requirement, limit, with_deps)
+    return newest_working(reader, settings, include, requirement, limit, with_deps)

@@ -1,20 +1,19 @@
-"""Gates for tests and scripts."""
+"""The release gate as Python objects, for tests and scripts."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from kernelscan.api import sources
+from kernelscan.api import inputs
 from kernelscan.api.functions import scan
+from kernelscan.api.inputs import Source, Traces
 from kernelscan.api.results import Installation, Package, Report
-from kernelscan.api.sources import Source, Traces
 from kernelscan.arguments import DriverName, GpuNames
 from kernelscan.errors import UsageError
-from kernelscan.policy.check import check, finish_run
-from kernelscan.policy.installation import check_installation
 from kernelscan.policy.settings import Settings
+from kernelscan.policy.subject import Subject
 
-Subject = Package | Installation | Source
+Checkable = Package | Installation | Source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,8 +23,8 @@ class Policy(Settings):
     baseline: Package | Source | None = None
     workload: Traces = None
 
-    def check(self, package: Subject) -> Report:
-        """Apply it to a package, to anything that `scan` takes, or to an installation."""
+    def check(self, package: Checkable) -> Report:
+        """Apply the policy to a package, to anything that `scan` takes, or to an installation."""
         gates_targets = self.required or self.forbid_ptx or self.baseline is not None
         if not (self.devices or self.fleet or self.driver or gates_targets):
             raise UsageError("the policy checks nothing: give gpus, driver, require or a baseline")
@@ -38,23 +37,19 @@ class Policy(Settings):
         if isinstance(package, Installation):
             if gates_targets:
                 raise UsageError("targets and baselines are for wheels, not for installations")
-            run = check_installation(package._facts, self, all_kernels=package._all_kernels)
-            return Report(run, package._all_kernels)
-        scanned = (
-            package
-            if isinstance(package, Package)
-            else scan(package, all_kernels=self.baseline is not None, workload=self.workload)
-        )
-        all_kernels = isinstance(package, Package) and package._all_kernels
-        baselines = []
-        if self.baseline is not None:
-            baselines = sources.read_local(
-                self.baseline, accept_reports=True, all_kernels=True
-            ).packages
-        report = check(scanned, self, baselines, all_kernels=all_kernels)
-        return Report(finish_run([report]), all_kernels)
+            return Report([Subject(package._facts, self)], package._all_kernels)
+        has_baseline = self.baseline is not None
+        if isinstance(package, Package):
+            wheel, all_kernels = package, package._all_kernels
+        else:
+            wheel = scan(package, all_kernels=has_baseline, workload=self.workload)
+            all_kernels = False
+        old = []
+        if has_baseline:
+            old = inputs.read_local(self.baseline, accept_reports=True, all_kernels=True).packages
+        return Report([Subject.of_wheel(wheel, self, old_wheels=old)], all_kernels)
 
-    def enforce(self, package: Subject) -> None:
+    def enforce(self, package: Checkable) -> None:
         """Raise AssertionError, with the cause and the fix, unless the package passes."""
         __tracebackhide__ = True  # pytest then points at the caller.
         report = self.check(package)
@@ -63,7 +58,7 @@ class Policy(Settings):
 
 
 def assert_supports(
-    package: Subject,
+    package: Checkable,
     gpus: GpuNames,
     *,
     driver: DriverName | None = None,

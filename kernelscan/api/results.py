@@ -4,25 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import TypeVar
 
 from kernelscan.arguments import DriverName, GpuName, GpuNames, expect, gpu_text
-from kernelscan.checks.kernels.installation import InstallationCheck
-from kernelscan.checks.kernels.package import PackageCheck
-from kernelscan.checks.verdict import Finding, InstallationVerdict, Verdict
-from kernelscan.devices.naming import AnyDevice
+from kernelscan.checks.verdict import Finding, InstallationVerdict, Outcome, Verdict
 from kernelscan.errors import UsageError
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import Inventory
-from kernelscan.model.vendors import Vendor
-from kernelscan.policy.report import Run, Suggestion
+from kernelscan.policy.check import check
+from kernelscan.policy.result import Suggestion
 from kernelscan.policy.settings import Settings
-from kernelscan.report import Detail, render
+from kernelscan.policy.subject import Include, Subject
+from kernelscan.report import Detail, needed_for, render
 from kernelscan.sources.reader import Reader
 from kernelscan.sources.requests import InstallationRequest
 from kernelscan.wording import counted, listed, plain
-
-_Verdict = TypeVar("_Verdict", bound=Verdict)
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,14 +30,16 @@ class Package(Inventory):
         self, gpu: GpuName, driver: DriverName | None = None, *, strict: bool = False
     ) -> Verdict:
         """Judge it on a GPU: "RTX 5090", (12, 0), "gfx1100", or this machine's worst: "local"."""
-        judge = PackageCheck(self, strict=strict, all_kernels=self._all_kernels)
-        return _worst(map(judge.verdict, _devices(gpu, driver, self.vendors)))
+        subject = Subject.of_wheel(self, _one_gpu(gpu, driver, strict))
+        result = check([subject], Include(all_kernels=self._all_kernels))
+        return max(result.verdicts, key=_badness)
 
     def __repr__(self) -> str:
         return f"<Package {self.title!r}>"
 
 
 def as_package(inventory: Inventory, all_kernels: bool) -> Package:
+    """An inventory as the public class. `all_kernels` says how it was scanned."""
     facts = {field.name: getattr(inventory, field.name) for field in fields(Inventory)}
     return Package(**facts, _all_kernels=all_kernels)
 
@@ -86,8 +83,10 @@ class Installation:
         self, gpu: GpuName, driver: DriverName | None = None, *, strict: bool = False
     ) -> InstallationVerdict:
         """Judge it on a GPU, as `Package.check` does. The verdict also has `at_fault`."""
-        judge = InstallationCheck(self._facts, strict=strict, all_kernels=self._all_kernels)
-        return _worst(map(judge.verdict, _devices(gpu, driver, judge.vendors)))
+        subject = Subject(self._facts, _one_gpu(gpu, driver, strict))
+        result = check([subject], Include(all_kernels=self._all_kernels))
+        assert result.installation
+        return max(result.installation.verdicts, key=_badness)
 
     def suggest(
         self,
@@ -98,80 +97,86 @@ class Installation:
         max_stall: float | None = None,
     ) -> Suggestion:
         """Look on the package index for the smallest change that makes it pass on the GPUs."""
-        from kernelscan.search.suggest import suggest
+        from kernelscan.search.suggest import find_suggestion
 
         settings = Settings(gpus=gpus, driver=driver, fail_on=fail_on, max_stall=max_stall)
         if not settings.devices:
             raise UsageError("suggest needs at least one GPU")
-        return suggest(self._reader, self._facts, settings, settings.devices)
+        return find_suggestion(self._reader, self._facts, settings, settings.devices)
 
     def __repr__(self) -> str:
         return f"<Installation {self.name!r}: {counted(len(self.packages), 'package')}>"
 
 
-def _devices(gpu: GpuName, driver: DriverName | None, vendors: Sequence[Vendor]) -> list[AnyDevice]:
-    devices = Settings(gpus=[gpu_text(gpu)], driver=driver).devices_for(vendors)
-    if len(devices) > 1 and not all(device.local for device in devices):
+def _one_gpu(gpu: GpuName, driver: DriverName | None, strict: bool) -> Settings:
+    """The settings of `check`, which has several GPUs only if they are this machine's."""
+    settings = Settings(gpus=[gpu_text(gpu)], driver=driver, strict=strict)
+    if len(settings.devices) > 1 and not all(device.local for device in settings.devices):
         raise UsageError("check takes one GPU; for several, use assert_supports or a Policy")
-    return devices
+    return settings
 
 
-def _worst(verdicts: Iterable[_Verdict]) -> _Verdict:
-    return max(verdicts, key=lambda verdict: verdict.outcome)
+def _badness(verdict: Verdict) -> tuple[Outcome, Outcome, float]:
+    """A key that sorts verdicts by what the user meets, then by their code, then by the stall."""
+    return verdict.effective_outcome, verdict.outcome, verdict.stall_seconds[1]
 
 
 class Report:
     """The result of a policy or a diff. It is true if it passed."""
 
-    def __init__(self, run: Run, all_kernels: bool = False) -> None:
-        self._run = run
-        self._all_kernels = all_kernels
+    def __init__(self, subjects: Sequence[Subject], all_kernels: bool = False) -> None:
+        self._subjects = subjects
+        self._include = Include(all_kernels=all_kernels)
+        self._result = check(subjects, self._include)
 
     @property
     def passed(self) -> bool:
-        return self._run.exit_code == 0
+        return self._result.exit_code == 0
 
     @property
     def failures(self) -> list[Finding]:
-        return [ruling.finding for _, ruling in self._run.every_ruling if ruling.fails]
+        return [diagnostic.finding for diagnostic in self._result.diagnostics if diagnostic.fails]
 
     @property
     def findings(self) -> list[Finding]:
-        return [ruling.finding for _, ruling in self._run.every_ruling]
+        return [diagnostic.finding for diagnostic in self._result.diagnostics]
 
     @property
     def verdicts(self) -> tuple[Verdict, ...]:
-        """One for each GPU: the package's, or the whole installation's."""
-        if self._run.installation:
-            return self._run.overall
-        return tuple(verdict for report in self._run.reports for verdict in report.verdicts)
+        """The verdict on each GPU: the package's, or the whole installation's."""
+        return self._result.verdicts
 
     def render(self, format: str = "text", *, verbose: bool = False) -> str:
         """What the command prints for this `--format`, without colour."""
-        expect(format, str, "format", 'a name such as "json"')
-        return render(self._run, format.lower(), Detail(verbose, self._all_kernels))
+        format = expect(format, str, "format", 'a name such as "json"').lower()
+        detail = Detail(verbose, self._include.all_kernels)
+        include = needed_for([format], detail)
+        # Most reports are never rendered, so the first check left out the costly details.
+        result = self._result if include == self._include else check(self._subjects, include)
+        return render(result, format, detail)
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __repr__(self) -> str:
-        return f"<{self._subject}: {'passed' if self else 'failed'}>"
+        return f"<{self._title}: {'passed' if self else 'failed'}>"
 
     def __str__(self) -> str:
-        lines = [f"{self._subject} {'passed' if self else 'failed'}"]
-        heading = None
-        for package, ruling in self._run.shown_rulings:
-            if not ruling.fails:
+        lines = [f"{self._title} {'passed' if self else 'failed'}"]
+        last_verdict = None
+        for package, diagnostic in self._result.for_reader().diagnostics_by_package:
+            if not diagnostic.fails:
                 continue
-            verdict = ruling.verdict
-            if verdict is not None and verdict is not heading:
-                name = f"{package.title} " if package and self._run.installation else ""
+            verdict = diagnostic.verdict
+            if verdict is not None and verdict is not last_verdict:
+                name = f"{package.title} " if package and self._result.installation else ""
                 lines.append(plain(f"{name}on {verdict.device}: {verdict.label}"))
-                heading = verdict
-            lines.append(str(ruling.finding))
+                last_verdict = verdict
+            lines.append(str(diagnostic.finding))
         return "\n".join(lines)
 
     @property
-    def _subject(self) -> str:
-        titles = (report.package.title for report in self._run.reports)
-        return plain(self._run.installation or listed(titles, 3))
+    def _title(self) -> str:
+        if self._result.installation:
+            return plain(self._result.installation.name)
+        return plain(listed((each.package.title for each in self._result.packages), 3))

@@ -1,4 +1,4 @@
-"""The result of judging a package on one GPU."""
+"""The data that the checks return: outcomes, findings and verdicts."""
 
 from __future__ import annotations
 
@@ -18,12 +18,17 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 
 class _Named(str, Enum):
+    """An enum whose members print as their values."""
+
     def __str__(self) -> str:
         return str(self.value)
 
 
 class Outcome(_Named):
-    """Ordered from best to worst. Each equals its name, and compares with names by that order."""
+    """What happens to a package on a GPU, from the best to the worst.
+
+    Each member equals its name, and compares with names by that order.
+    """
 
     NATIVE = "native"
     RECOMPILE = "recompile"
@@ -34,7 +39,7 @@ class Outcome(_Named):
 
     @property
     def badness(self) -> int:
-        """To someone with a GPU, no CUDA code is as bad as code that fails."""
+        """Its rank for someone with a GPU, to whom no CUDA code is as bad as code that fails."""
         return _rank(Outcome.FAILS if self is Outcome.NO_CUDA_CODE else self)
 
     @property
@@ -67,7 +72,7 @@ def _rank(name: str) -> int:
 
 
 class Rule(_Named):
-    """Every rule has a section in docs/rules.md."""
+    """The name of a kind of finding. Each has a section in docs/rules.md."""
 
     NO_KERNEL_IMAGE = "no-kernel-image"
     PTX_JIT = "ptx-jit"
@@ -121,6 +126,8 @@ class Rule(_Named):
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that a check has to say, with its cause and its fix."""
+
     rule: Rule
     severity: Severity
     library: str | None = None
@@ -135,11 +142,11 @@ class Finding:
     kernels: tuple[str, ...] = ()
     stall_seconds: tuple[float, float] = (0, 0)
     inferred: bool = False
-    # Its gist, for a summary with room for a few words only.
+    # The message in a few words, for a summary.
     brief: str = ""
 
     def without_effect(self) -> Finding:
-        """The same words, standing for no outcome and failing no check."""
+        """A copy with the same words, standing for no outcome and failing no check."""
         severity = "warning" if self.severity == "error" else self.severity
         return replace(self, outcome=None, severity=severity, stall_seconds=(0, 0))
 
@@ -153,16 +160,19 @@ class Finding:
         return " ".join(parts) or "No action is needed."
 
     def for_users(self) -> Finding:
-        """Without the advice for whoever builds the package."""
+        """A copy without the advice for whoever builds the package."""
         return replace(self, maintainer_advice="") if self.installer_advice else self
 
     @property
     def fixes(self) -> list[tuple[str, str]]:
-        labelled = (
-            ("If you install it" if self.maintainer_advice else "Next", self.installer_advice),
-            ("If you build it", self.maintainer_advice),
-        )
-        return [(label, text) for label, text in labelled if text]
+        """Each piece of advice, with a label that says who it is for."""
+        fixes = []
+        if self.installer_advice:
+            label = "If you install it" if self.maintainer_advice else "Next"
+            fixes.append((label, self.installer_advice))
+        if self.maintainer_advice:
+            fixes.append(("If you build it", self.maintainer_advice))
+        return fixes
 
     @property
     def headline(self) -> str:
@@ -183,6 +193,8 @@ class Finding:
 
 
 def gravest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Findings sorted by severity, then by the stall, then by the number of modules."""
+
     def rank(finding: Finding) -> tuple[int, float, int]:
         return SEVERITIES.index(finding.severity), -finding.stall_seconds[1], -finding.modules
 
@@ -214,16 +226,21 @@ class Releases(NamedTuple):
 
 
 def joint_releases(needs: Iterable[Releases | None]) -> Releases | None:
-    """Those that suit all. If none does, the most demanding one's."""
-    if not (known := [releases for releases in needs if releases]):
+    """The releases that suit every need or, if none does, the most demanding one."""
+    known = [releases for releases in needs if releases]
+    if not known:
         return None
     oldest = max(releases.oldest for releases in known)
-    last = min((r.last_major for r in known if r.last_major), default=None)
-    return Releases(oldest, last and max(last, oldest[0]))
+    limits = [releases.last_major for releases in known if releases.last_major]
+    if not limits:
+        return Releases(oldest)
+    return Releases(oldest, max(min(limits), oldest[0]))
 
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
+    """The prediction for one package on one GPU. It is true if the package runs there."""
+
     package: str
     gpu: AnyGpu
     # For an AMD GPU, its release of ROCm. None when one was assumed.
@@ -250,14 +267,15 @@ class Verdict:
 
     @property
     def label(self) -> str:
-        """The outcome as people read it: itself, unless it would name another vendor."""
-        is_renamed = (
-            self.outcome is Outcome.NO_CUDA_CODE and self.outcome != self.gpu.vendor.no_code
-        )
-        return self.gpu.vendor.no_code if is_renamed else self.outcome
+        """The outcome as people read it, which is no-rocm-code for no-cuda-code on an AMD GPU."""
+        no_code = self.gpu.vendor.no_code
+        if self.outcome is Outcome.NO_CUDA_CODE and self.outcome != no_code:
+            return no_code
+        return self.outcome
 
     @property
     def device(self) -> str:
+        """The GPU with its driver, in words."""
         vendor = self.gpu.vendor
         stack = f"{vendor.stack} {self.driver}" if self.driver else f"assuming {vendor.assumption}"
         return f"{self.gpu}, {stack}"
@@ -269,13 +287,23 @@ class Verdict:
 
     @property
     def obstacle(self) -> str:
-        """A setting that fails the check, although the outcome stays that of the code."""
-        errors = (finding for finding in self.findings if finding.severity == "error")
-        return next((f.brief for f in errors if f.rule is Rule.GFX_OVERRIDE and not f.outcome), "")
+        """What keeps the code from running whatever its outcome, in a few words. Often empty."""
+        if self.is_refused:
+            return "the image's NVIDIA_REQUIRE_* refuses this host"
+        for finding in self.findings:
+            is_fatal = finding.severity == "error" and not finding.outcome
+            if finding.rule is Rule.GFX_OVERRIDE and is_fatal:
+                return finding.brief
+        return ""
+
+    @property
+    def effective_outcome(self) -> Outcome:
+        """What the user meets: the outcome of the code, or a failure if there is an obstacle."""
+        return Outcome.FAILS if self.obstacle else self.outcome
 
     def __bool__(self) -> bool:
         """Whether the package runs, with or without a stall."""
-        return self.outcome.runs
+        return self.effective_outcome.runs
 
     def __repr__(self) -> str:
         return plain(f"<{self.package} on {self.device}: {self.label}>")
@@ -283,11 +311,6 @@ class Verdict:
     def __str__(self) -> str:
         head = plain(f"{self.package} on {self.device}: {self.label}")
         return "\n".join([head, *map(str, self.findings)])
-
-
-def effective_outcome(verdict: Verdict) -> Outcome:
-    """Its outcome is that of the code, which a refusal or an obstacle keeps from running."""
-    return Outcome.FAILS if verdict.is_refused or verdict.obstacle else verdict.outcome
 
 
 class Contribution(NamedTuple):
@@ -301,9 +324,11 @@ class Contribution(NamedTuple):
 
     @property
     def severity(self) -> tuple[int, float]:
+        """A key that sorts packages by how badly they break, and then by how long they stall."""
         if self.effect is None:
             return 0, 0
-        return 0 if self.effect.runs else self.effect.badness, self.verdict.typical_stall_seconds[1]
+        badness = 0 if self.effect.runs else self.effect.badness
+        return badness, self.verdict.typical_stall_seconds[1]
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -320,3 +345,8 @@ class InstallationVerdict(Verdict):
     shared_findings: tuple[Finding, ...] = ()
     # The positions of those whose GPU code is for another vendor, or is not judged.
     uncovered: tuple[int, ...] = ()
+
+    @property
+    def blames_uncovered(self) -> bool:
+        """Whether a culprit is one of the packages whose code says nothing about this GPU."""
+        return any(index in self.uncovered for index in self.culprits)

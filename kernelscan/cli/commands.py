@@ -1,20 +1,28 @@
-"""The subcommands: each maps its flags onto a job, and prints the run."""
+"""The subcommands. Each turns its flags into a job, runs it, and prints the result."""
 
 from __future__ import annotations
 
+from dataclasses import fields
 from typing import Any
 
 import click
 
 from kernelscan.api import jobs
 from kernelscan.cli import options
-from kernelscan.cli.invocation import Invocation
-from kernelscan.cli.output import print_text
+from kernelscan.cli.options import Flags
+from kernelscan.cli.output import Output, print_text
 from kernelscan.devices.amd import gpus as amd_gpus
 from kernelscan.devices.nvidia import gpus as gpu_names
 from kernelscan.errors import UsageError
+from kernelscan.policy.config import INPUT_KEYS, Config, find_config, load_config
+from kernelscan.policy.layered_settings import LayeredSettings
+from kernelscan.policy.settings import Settings
 from kernelscan.report import tables, text
 from kernelscan.sources import requests
+from kernelscan.sources.files.work import ScanOptions, default_jobs
+from kernelscan.sources.reader import IndexOptions, Reader
+
+_SETTING_FLAGS = (*(field.name for field in fields(Settings)), *INPUT_KEYS)
 
 
 @click.command()
@@ -43,18 +51,21 @@ def scan(inputs: tuple[str, ...], files: tuple[str, ...], with_deps: bool, **fla
     """Scan wheels, libraries, folders, images, URLs or requirements (the default)."""
     if not inputs and not files:
         raise UsageError("nothing to scan; name a wheel, or see 'kernelscan --help'")
-    wanted, invocation = requests.parse(inputs), Invocation(flags, finds_config=True)
-    if with_deps or files:
-        request = requests.Dependencies(tuple(wanted), files, flags["extras"], flags["groups"])
-        invocation.run(jobs.check_installed, request, suggest=flags["suggest"])
-    elif len(wanted) == 1 and isinstance(wanted[0], requests.Image):
-        invocation.run(jobs.check_installed, wanted[0], suggest=flags["suggest"])
-    elif flags["suggest"] or flags["extras"] or flags["groups"]:
-        raise UsageError(
-            "--suggest, --extra and --group are for installations; add --with-deps or -r"
-        )
-    else:
-        invocation.run(jobs.check_packages, wanted)
+    wanted = requests.parse(inputs)
+    with Output(flags) as output:
+        context = _context(flags, output, finds_config=True)
+        if with_deps or files:
+            request = requests.Dependencies(tuple(wanted), files, flags["extras"], flags["groups"])
+            result = jobs.check_installation(context, request, suggest=flags["suggest"])
+        elif len(wanted) == 1 and isinstance(wanted[0], requests.Image):
+            result = jobs.check_installation(context, wanted[0], suggest=flags["suggest"])
+        elif flags["suggest"] or flags["extras"] or flags["groups"]:
+            raise UsageError(
+                "--suggest, --extra and --group are for installations; add --with-deps or -r"
+            )
+        else:
+            result = jobs.check_wheels(context, wanted)
+    output.finish(result, context.reader.files_read)
 
 
 @click.command()
@@ -76,7 +87,10 @@ def env(path: str | None, name: str | None, **flags: Any) -> None:
     application's folder. The default is the active environment.
     """
     request = requests.Environment(path, name)
-    Invocation(flags).run(jobs.check_installed, request, suggest=flags["suggest"])
+    with Output(flags) as output:
+        context = _context(flags, output)
+        result = jobs.check_installation(context, request, suggest=flags["suggest"])
+    output.finish(result, context.reader.files_read)
 
 
 @click.command()
@@ -93,12 +107,16 @@ def diff(old: str, new: str, **flags: Any) -> None:
     OLD and NEW are inputs or saved JSON reports; or images, environments or lock files.
     --gpu and --fleet limit the comparison to those GPUs.
     """
-    was, now = map(requests.installation, (old, new))
-    if was and now:
-        Invocation(flags, finds_config=True).run(jobs.compare_installations, was, now)
-        return
-    before, after = (requests.parse([build], accept_reports=True) for build in (old, new))
-    Invocation(flags, finds_config=True).run(jobs.compare_inputs, before, after)
+    old_installation, new_installation = requests.installation(old), requests.installation(new)
+    with Output(flags) as output:
+        context = _context(flags, output, finds_config=True)
+        if old_installation and new_installation:
+            result = jobs.diff_installations(context, old_installation, new_installation)
+        else:
+            old_wheels = requests.parse([old], accept_reports=True)
+            new_wheels = requests.parse([new], accept_reports=True)
+            result = jobs.diff_wheels(context, old_wheels, new_wheels)
+    output.finish(result, context.reader.files_read)
 
 
 @click.command()
@@ -117,7 +135,10 @@ def diff(old: str, new: str, **flags: Any) -> None:
 @options.output
 def find(requirement: str, limit: int, with_deps: bool, **flags: Any) -> None:
     """Find the newest release that works on a GPU."""
-    Invocation(flags).run(jobs.search, requirement, limit, with_deps)
+    with Output(flags) as output:
+        context = _context(flags, output)
+        result = jobs.find_release(context, requirement, limit, with_deps)
+    output.finish(result, context.reader.files_read)
 
 
 @click.command()
@@ -129,3 +150,37 @@ def gpus(words: tuple[str, ...]) -> None:
     if not found:
         raise UsageError(f"no GPU matches {typed!r}")
     print_text("\n".join(map(text.draw_table, found)))
+
+
+def _context(flags: Flags, output: Output, *, finds_config: bool = False) -> jobs.Context:
+    """The reader, the settings and the details that a command's flags ask for."""
+    given = {name: flags[name] for name in _SETTING_FLAGS if flags.get(name) not in (None, ())}
+    config = _config(flags, finds_config)
+    settings = LayeredSettings(given, config)
+    inputs = [*flags.get("baseline", ()), *settings.traces]
+    if fleet := settings.without_overrides.listed_fleet:
+        inputs.append(fleet.source)
+    if config:
+        inputs.append(config.path)
+    output.protect(inputs)
+    name_kernels = settings.may_break if flags["kernels"] else None
+    scan_options = ScanOptions(flags["jobs"] or default_jobs(), output.progress, name_kernels)
+    index = IndexOptions(
+        platform=flags.get("platform"),
+        python_version=flags.get("python_version"),
+        index_url=flags.get("index_url"),
+        extra_index_urls=flags.get("extra_index_url", ()),
+        use_cache=not flags.get("no_cache"),
+    )
+    return jobs.Context(Reader(scan_options, index), settings, output.include)
+
+
+def _config(flags: Flags, finds_config: bool) -> Config | None:
+    """The file that --config names or, with `finds_config`, the nearest pyproject.toml."""
+    if flags.get("config") and flags.get("no_config"):
+        raise UsageError("--config and --no-config exclude each other")
+    if flags.get("config"):
+        return load_config(flags["config"])
+    if finds_config and not flags["no_config"]:
+        return find_config(".")
+    return None

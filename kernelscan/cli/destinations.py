@@ -1,4 +1,4 @@
-"""Where reports go, and where they must not."""
+"""The files that reports are written to, and the guards against overwriting an input."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ STANDARD_OUTPUT = "-"
 
 
 class Destination(NamedTuple):
+    """A format, and the file that gets the report in it."""
+
     format: str
     path: str
 
@@ -29,6 +31,7 @@ class Destination(NamedTuple):
 
 
 def destinations(flags: Flags) -> list[Destination]:
+    """The destinations of --output and --also. Raises UsageError for one that would do harm."""
     found = [Destination(flags["output_format"], flags["output"] or STANDARD_OUTPUT)]
     for extra in flags["also"]:
         name, _, path = extra.partition("=")
@@ -50,7 +53,7 @@ def destinations(flags: Flags) -> list[Destination]:
 
 def refuse_to_overwrite(inputs: Iterable[str], chosen: Iterable[Destination]) -> None:
     existing = [path for _, path in chosen if path != STANDARD_OUTPUT and os.path.isfile(path)]
-    for source in inputs if existing else ():
+    for source in inputs:
         for path in existing:
             if os.path.isfile(source) and os.path.samefile(source, path):
                 raise UsageError(f"{path} is an input; a report is never written over one")

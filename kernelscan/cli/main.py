@@ -26,6 +26,7 @@ _ABOVE_ANY_CHUNK = 4 * limits.MIB
 
 @contextmanager
 def _exit_codes() -> Iterator[None]:
+    """Turn an error into one line on standard error and an exit code."""
     try:
         yield
     except KernelscanError as error:
@@ -42,7 +43,7 @@ def _exit_codes() -> Iterator[None]:
 
 
 def _tune_own_process() -> None:
-    """Settings that the library must not force on its host."""
+    """Tune the interpreter for speed, in ways that the library must not force on its host."""
     # A thread that inflates needs the interpreter for moments between chunks, and by default
     # waits 5 ms for it each time.
     sys.setswitchinterval(0.00005)
@@ -53,6 +54,8 @@ def _tune_own_process() -> None:
 
 
 class _ScanByDefault(click.Group):
+    """A group of commands that runs `scan` when no command is named."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args or args[0] not in (*self.commands, "--version", "--help", "-h"):
             args = ["scan", *args]

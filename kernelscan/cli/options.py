@@ -16,6 +16,8 @@ Flags = dict[str, Any]
 
 
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several options as one decorator."""
+
     def apply(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -25,6 +27,7 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]
 
 
 def _one_driver(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """The value of --driver. Two different ones are an error, where click would take the last."""
     if len(set(given)) > 1:
         raise UsageError(
             f"--driver was given as {' and as '.join(dict.fromkeys(given))}; to give each GPU its "

@@ -1,4 +1,4 @@
-"""Printing: reports, errors and the progress bar."""
+"""Everything that the command prints: reports, errors and the progress bar."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ import click
 from kernelscan.cli.destinations import STANDARD_OUTPUT, destinations, refuse_to_overwrite
 from kernelscan.cli.options import Flags
 from kernelscan.errors import KernelscanError
-from kernelscan.policy.report import Run
-from kernelscan.report import Detail, render
-from kernelscan.report.conclusion import conclusion
+from kernelscan.policy.result import Result
+from kernelscan.report import Detail, needed_for, render
+from kernelscan.report.summary import conclusion
 from kernelscan.sources.files.work import Progress
 from kernelscan.wording import plain
 
@@ -40,6 +40,8 @@ def _say(text: str) -> None:
 
 
 class _Warnings(logging.Handler):
+    """A handler that prints the library's warnings on standard error."""
+
     def emit(self, record: logging.LogRecord) -> None:
         _say(f"warning: {record.getMessage()}")
 
@@ -59,30 +61,45 @@ def print_text(text: str) -> None:
 
 
 class Output:
-    """Checks its flags at once, so that a mistake in them does not cost a scan."""
+    """The reports that a command's flags ask for, and its progress bar within a `with` block.
+
+    The flags are checked at once, so that a mistake in them does not cost a scan.
+    """
 
     def __init__(self, flags: Flags) -> None:
         self._detail = Detail(flags["verbose"], flags["kernels"])
         self._destinations = destinations(flags)
+        self.include = needed_for([each.format for each in self._destinations], self._detail)
+        self.progress = ProgressBar()
+
+    def __enter__(self) -> Output:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.progress.close()
 
     def protect(self, inputs: Iterable[str]) -> None:
+        """Raise UsageError if a report would be written over one of these files."""
         refuse_to_overwrite(inputs, self._destinations)
 
-    def finish(self, run: Run) -> None:
-        self.protect(run.files_read)
-        for error in run.errors:
+    def finish(self, result: Result, files_read: Iterable[str]) -> None:
+        """Print or write every report, and exit with the result's code."""
+        self.protect(files_read)
+        for error in result.errors:
             print_error(error)
         for destination in self._destinations:
-            is_shown = destination.path == STANDARD_OUTPUT
-            text = render(run, destination.format, self._detail._replace(colour=is_shown))
-            (print_text if is_shown else destination.write)(text)
-        if run.exit_code == 1 and all(path != STANDARD_OUTPUT for _, path in self._destinations):
-            _say(conclusion(run) or "Failed.")
-        click.get_current_context().exit(run.exit_code)
+            if destination.path == STANDARD_OUTPUT:
+                print_text(render(result, destination.format, self._detail._replace(colour=True)))
+            else:
+                destination.write(render(result, destination.format, self._detail))
+        only_to_files = all(each.path != STANDARD_OUTPUT for each in self._destinations)
+        if result.exit_code == 1 and only_to_files:
+            _say(conclusion(result) or "Failed.")
+        click.get_current_context().exit(result.exit_code)
 
 
 class ProgressBar(Progress):
-    """Appears on a terminal once a scan has taken a while. Its total grows as inputs open."""
+    """A bar that appears on a terminal once a scan has taken a while."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -103,9 +120,9 @@ class ProgressBar(Progress):
             self._done += done
             if self._next_draw is not None and time.monotonic() >= self._next_draw:
                 self._next_draw = time.monotonic() + _REDRAW_SECONDS
-                share = min(self._done / max(self._total, 1), 1)
-                bar = "#" * round(share * _BAR_WIDTH)
-                self._draw(f"[{bar:-<{_BAR_WIDTH}}] {share:4.0%}  {plain(self._label)}")
+                fraction = min(self._done / max(self._total, 1), 1)
+                bar = "#" * round(fraction * _BAR_WIDTH)
+                self._draw(f"[{bar:-<{_BAR_WIDTH}}] {fraction:4.0%}  {plain(self._label)}")
 
     def step(self, text: str) -> None:
         with self._lock:

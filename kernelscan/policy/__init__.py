@@ -1,1 +1,1 @@
-"""Policies: what a package must satisfy, and whether it does."""
+"""The check that holds packages against a gate's settings, and its result."""

@@ -1,214 +1,175 @@
-"""Apply the settings of a gate to packages."""
+"""The one check: from wheels or an installation to a result of plain data.
+
+A wheel is an installation of one package. The kernels are predicted for each GPU, the findings of
+every check are collected, and the gate decides which of them fail.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from kernelscan import wording
-from kernelscan.checks import required_targets
-from kernelscan.checks.kernels.cuda import workload
+from kernelscan.checks.kernels.cuda.workload import unmatched_kernels
 from kernelscan.checks.kernels.findings import outside_links, unread_files
-from kernelscan.checks.kernels.package import PackageCheck, backend_of, installable
-from kernelscan.checks.verdict import Finding, Outcome, Rule, Verdict
-from kernelscan.devices.naming import AnyDevice, of_nvidia
-from kernelscan.devices.nvidia import drivers
+from kernelscan.checks.mismatches import neighbour_findings
+from kernelscan.checks.verdict import Contribution, Finding, InstallationVerdict, Outcome
 from kernelscan.errors import ReadError
-from kernelscan.model.inventory import Inventory, canonical_name, without_workload
-from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor
-from kernelscan.policy.fleet import doubtful_nodes
-from kernelscan.policy.report import PackageReport, Run
-from kernelscan.policy.rulings import Ruling, rule_on, stall_limit, unused_ignores
+from kernelscan.policy import describe, findings, gate
+from kernelscan.policy.prediction import Prediction
+from kernelscan.policy.result import Diagnostic, Diff, PackageResult, Result
 from kernelscan.policy.settings import Settings
-
-if TYPE_CHECKING:
-    from kernelscan.policy.changes import Diff
+from kernelscan.policy.subject import Include, Subject
 
 
 def check(
-    package: Inventory,
-    settings: Settings,
-    baselines: Sequence[Inventory] = (),
+    subjects: Sequence[Subject],
+    include: Include,
     *,
-    detected: Sequence[AnyDevice] = (),
-    all_kernels: bool = False,
-    diff_on_gpus_only: bool = False,
-) -> PackageReport:
-    """`detected` GPUs stand in when none were named; a package need not have code for those."""
-    judge = PackageCheck(package, strict=settings.strict, all_kernels=all_kernels)
-    settings = settings.for_vendors(package.vendors)
-    devices = [] if diff_on_gpus_only else settings.devices_for(package.vendors, detected)
-    vendors = subject_vendors(package.vendors, settings, devices)
-    verdicts = tuple(map(judge.verdict, devices))
-    rulings = []
-    for verdict in verdicts:
-        found = verdict_rulings(verdict, settings, needs_code=bool(settings.devices))
-        rulings += [*found, *stall_limit(found, settings, verdict)]
-    findings = list(_target_findings(package, settings))
-    if settings.parsed_driver and not of_nvidia(devices) and not baselines:
-        driver = settings.parsed_driver
-        findings += driver_findings(judge.matrix(NVIDIA, driver), driver)
-    diff = None
-    if baselines:
-        diff = _compare(without_workload(package), baselines, settings, diff_on_gpus_only)
-        findings += diff.findings if diff else [_no_baseline()]
-    if not (package.seen_by(vendors[0]).has_code or verdicts or baselines or settings.required):
-        findings += (each.without_effect() for each in backend_of(vendors[0]).no_code(package))
-    rulings += rule_on(findings, settings)
-    rulings += package_rulings(judge, settings, () if verdicts else vendors)
-    gates_targets = bool(baselines or settings.required or settings.forbid_ptx)
-    return PackageReport(
-        package=package,
-        judge=judge,
-        verdicts=verdicts,
-        rulings=tuple(rulings),
-        settings=settings,
-        vendors=vendors,
-        diff=diff,
-        gated=gates_targets or bool(verdicts or settings.driver),
-        for_builders=gates_targets or package.is_local,
-    )
-
-
-def verdict_rulings(verdict: Verdict, settings: Settings, *, needs_code: bool) -> list[Ruling]:
-    findings = (
-        finding
-        if needs_code or finding.outcome is not Outcome.NO_CUDA_CODE
-        else finding.without_effect()
-        for finding in verdict.findings
-    )
-    return rule_on(findings, settings, verdict)
-
-
-def subject_vendors(
-    made_for: Sequence[Vendor], settings: Settings, devices: Sequence[AnyDevice]
-) -> tuple[Vendor, ...]:
-    """Those that a report describes: the ones that were asked about, or else the first."""
-    asked = {*settings.asked_vendors, *(device.gpu.vendor for device in devices)}
-    both = tuple(vendor for vendor in made_for if vendor in asked)
-    return both or tuple(made_for[:1]) or (next((v for v in VENDORS if v in asked), NVIDIA),)
-
-
-def package_rulings(
-    judge: PackageCheck, settings: Settings, unjudged_for: Sequence[Vendor]
-) -> list[Ruling]:
-    """What holds on any GPU. A verdict already says what was not judged for its vendor."""
-    package = judge.inventory
-    unjudged = (finding for vendor in unjudged_for for finding in judge.not_judged(vendor))
-    unread = unread_files(package, settings.strict)
-    return rule_on([*unjudged, *unread, *outside_links(package)], settings)
-
-
-def _target_findings(package: Inventory, settings: Settings) -> Iterator[Finding]:
-    """A list says nothing about the code of a vendor that it does not name."""
-    for vendor in VENDORS:
-        if not (targets := [target for target in settings.required if target.vendor is vendor]):
-            continue
-        seen, backend = package.seen_by(vendor), backend_of(vendor)
-        if seen.has_code:
-            yield from required_targets.missing_targets(seen, targets, settings.strict)
-            faults = backend.unreadable(package)
-        else:
-            precompiled = replace(package, module_loaders=(), nvrtc_users=(), rocm_loaders=())
-            faults = backend.no_code(precompiled)
-        yield from (replace(finding, severity="error", outcome=None) for finding in faults)
-        if settings.exact:
-            yield from required_targets.unexpected_targets(seen, targets)
-    if settings.forbid_ptx:
-        yield from required_targets.forbidden_ptx(package)
-
-
-def driver_findings(matrix: Sequence[Verdict], driver: drivers.Driver) -> Iterator[Finding]:
-    """With a driver and no GPU, the least that can be asked is that some GPU works on it."""
-    branches = [int(verdict.minimum_driver) for verdict in matrix if verdict.minimum_driver]
-    if branches and min(branches) > driver.number:
-        yield Finding(
-            rule=Rule.DRIVER_TOO_OLD,
-            severity="error",
-            message=f"it needs driver {min(branches)} or newer on every GPU, not "
-            f"{driver.described}.",
-            installer_advice=f"install driver {min(branches)} or newer.",
-            maintainer_advice=f"build with CUDA {driver.cuda[0]}.",
-        )
-
-
-def _compare(
-    package: Inventory, baselines: Sequence[Inventory], settings: Settings, on_gpus_only: bool
-) -> Diff | None:
-    from kernelscan.policy.diff import compare
-    from kernelscan.policy.matching import counterpart
-
-    old = counterpart(package, baselines)
-    if old is None:
-        return None
-    vendors = [vendor for vendor in VENDORS if vendor in (*old.vendors, *package.vendors)]
-    only = settings.devices_for(vendors) if on_gpus_only else ()
-    diff = compare(old, package, settings, vendors or [NVIDIA], only)
-    if vendors and only and not any(device.gpu.vendor in vendors for device in only):
-        # Neither build is for these GPUs, so that nothing changed on them is no pass.
-        why = backend_of(only[0].gpu.vendor).no_code(package)
-        return replace(diff, findings=(*why, *diff.findings))
-    return diff
-
-
-def _no_baseline() -> Finding:
-    message = "none of the baselines has this name and platform, so nothing was compared."
-    return Finding(
-        rule=Rule.REGRESSION,
-        severity="error",
-        message=message,
-        maintainer_advice="add a baseline for it.",
-    )
-
-
-def finish_run(
-    reports: Sequence[PackageReport],
     errors: Sequence[ReadError] = (),
-    findings: Sequence[Finding] = (),
-) -> Run:
-    """Add the warnings that only a whole run can give."""
-    settings = reports[0].settings if reports else Settings()
-    rulings = rule_on(
-        [*_inconsistent_wheels(reports), *doubtful_nodes(settings.listed_fleet)], settings
+    warnings: Sequence[Finding] = (),
+) -> Result:
+    """Check any number of wheels, each on its own, or one installation.
+
+    `errors` are inputs that could not be read, and `warnings` are about the caller's settings.
+    """
+    if not subjects:
+        return Result(errors=tuple(errors))
+    predictions = [Prediction(subject, include.all_kernels) for subject in subjects]
+    settings = predictions[0].settings
+    packages: list[PackageResult] = []
+    shared = gate.apply(_input_findings(predictions), settings)
+    installation = None
+    for prediction in predictions:
+        diff = _compare_wheels(prediction.subject)
+        diagnostics = _diagnose(prediction, diff)
+        packages += describe.packages(prediction, diagnostics, diff, include)
+        shared += [diagnostic for diagnostic in diagnostics if diagnostic.package is None]
+        if not prediction.subject.is_wheel:
+            installation = describe.installation(prediction, include)
+            shared = _compare_installations(prediction) + shared
+    if not subjects[0].is_wheel_diff:
+        shared += gate.apply(gate.unused_ignores(packages, shared, settings), settings)
+    shared += gate.apply(warnings, settings)
+    return Result(
+        packages=tuple(packages),
+        shared=tuple(shared),
+        errors=(*errors, *(error for subject in subjects for error in subject.errors)),
+        installation=installation,
     )
-    packages = [report.package for report in reports]
-    rulings += rule_on(workload.unmatched_kernels(packages, False), settings)
-    ignores = [ignore for report in reports for ignore in report.settings.ignore]
-    everything = [*rulings, *(ruling for report in reports for ruling in report.rulings)]
-    rulings += rule_on([*unused_ignores(ignores, everything), *findings], settings)
-    return Run(tuple(reports), tuple(errors), tuple(rulings))
 
 
-def _inconsistent_wheels(reports: Sequence[PackageReport]) -> Iterator[Finding]:
-    releases: dict[tuple[str, str | None], list[PackageReport]] = defaultdict(list)
-    for report in reports:
-        if report.package.version:
-            releases[canonical_name(report.package.name), report.package.version].append(report)
-    for wheels in releases.values():
-        if len(wheels) < 2:
-            continue
-        packages = [wheel.package for wheel in wheels]
-        vendors = [v for v in VENDORS if any(v in wheel.vendors for wheel in wheels)]
-        matrices = [
-            installable((verdict for v in vendors for verdict in wheel.matrix(v)), *packages)
-            for wheel in wheels
-        ]
-        rows = zip(*matrices, strict=True)
-        best = [min(row, key=lambda verdict: verdict.outcome.badness) for row in rows]
-        for wheel, matrix in zip(wheels, matrices, strict=True):
-            behind = [
-                f"{own.gpu.by_example} {own.label} instead of {other.label}"
-                for own, other in zip(matrix, best, strict=True)
-                if own.outcome.badness > other.outcome.badness
-            ]
-            if behind:
-                yield Finding(
-                    rule=Rule.INCONSISTENT_WHEELS,
-                    severity="warning",
-                    message=f"the {wheel.package.tag or wheel.package.source} wheel of "
-                    f"{wheel.package.title} supports different GPUs from the others: "
-                    f"{wording.listed(behind)}.",
-                    maintainer_advice="give every platform the same list of architectures.",
-                )
+def _diagnose(prediction: Prediction, diff: Diff | None) -> list[Diagnostic]:
+    """Every finding about one subject, held against its settings."""
+    subject, settings = prediction.subject, prediction.settings
+    diagnostics = []
+    for verdict in prediction.verdicts:
+        diagnostics += _diagnose_gpu(subject, verdict, settings)
+    diagnostics += gate.apply(
+        _subject_findings(prediction, diff), settings, package=subject.own_package
+    )
+    for index in range(len(prediction.packages)):
+        diagnostics += gate.apply(_package_findings(prediction, index), settings, package=index)
+    if subject.only_regressions and not subject.is_wheel:
+        # The regressions of an installation are added later, and nothing else may fail.
+        return [replace(diagnostic, fails=False) for diagnostic in diagnostics]
+    return diagnostics
+
+
+def _diagnose_gpu(
+    subject: Subject, overall: InstallationVerdict, settings: Settings
+) -> list[Diagnostic]:
+    """The findings of the kernel check on one GPU: each package's, and then those of the whole."""
+    diagnostics = []
+    for index, contribution in enumerate(overall.contributions):
+        counted = _counted_findings(contribution, subject, settings)
+        diagnostics += gate.apply(counted, settings, contribution.verdict, index)
+    too_long = gate.stall_over_limit(diagnostics, overall.gpu, settings)
+    if subject.is_wheel:
+        return diagnostics + gate.apply(too_long, settings, overall.contributions[0].verdict, 0)
+    return diagnostics + gate.apply([*too_long, *overall.shared_findings], settings, overall)
+
+
+def _counted_findings(
+    contribution: Contribution, subject: Subject, settings: Settings
+) -> Iterator[Finding]:
+    """A package's findings, each counting for no more than the package does in its subject."""
+    effect = contribution.effect
+    for finding in contribution.verdict.findings:
+        if subject.is_wheel:
+            # Nothing else is installed that could make up for it.
+            effect = finding.outcome
+        if finding.outcome is None:
+            yield finding
+        elif effect is None:
+            yield replace(finding, outcome=Outcome.NATIVE, stall_seconds=(0, 0))
+        elif effect is Outcome.NO_CUDA_CODE and not settings.devices:
+            # A package need not have code for a GPU that was only detected.
+            yield finding.without_effect()
+        elif finding.outcome.runs or finding.outcome is effect:
+            yield finding
+        else:
+            yield replace(finding, outcome=effect)
+
+
+# Findings that hold on any GPU join in one of the next three functions, by what they are about.
+
+
+def _package_findings(prediction: Prediction, index: int) -> Iterator[Finding]:
+    """The findings about one package's files."""
+    package = prediction.packages[index]
+    # A verdict already says what was not judged for its vendor.
+    if not prediction.verdicts:
+        for vendor in prediction.vendors:
+            yield from prediction.kernels.package_checks[index].not_judged(vendor)
+    yield from unread_files(package, prediction.settings.strict)
+    yield from outside_links(package)
+
+
+def _subject_findings(prediction: Prediction, diff: Diff | None) -> Iterator[Finding]:
+    """The findings about a wheel or an installation as a whole."""
+    subject = prediction.subject
+    yield from findings.no_gpu_code(prediction)
+    if subject.is_wheel:
+        yield from findings.wrong_targets(prediction.packages[0], prediction.settings)
+    yield from findings.driver_too_old(prediction)
+    if diff:
+        yield from diff.findings
+    elif subject.old_wheels:
+        yield findings.NO_COUNTERPART
+
+
+def _input_findings(predictions: Sequence[Prediction]) -> Iterator[Finding]:
+    """The findings about how the inputs fit together: the packages, a workload and a fleet."""
+    first = predictions[0]
+    subject = first.subject
+    if subject.is_wheel_diff:
+        # The old wheel may be for another vendor, so no node is left out.
+        yield from findings.doubtful_nodes(subject.settings.listed_fleet)
+        return
+    if subject.is_wheel:
+        yield from findings.inconsistent_wheels(predictions)
+    else:
+        yield from neighbour_findings(subject.installation, first.vendors[0])
+    packages = [package for prediction in predictions for package in prediction.packages]
+    yield from unmatched_kernels(packages, not subject.is_wheel)
+    yield from findings.doubtful_nodes(first.settings.listed_fleet)
+
+
+def _compare_wheels(subject: Subject) -> Diff | None:
+    """The changes from a wheel's baseline. None if it has none, or none is its counterpart."""
+    if not subject.old_wheels:
+        return None
+    # Imported late, because most runs have no baseline.
+    from kernelscan.policy.diff import compare_wheels
+
+    return compare_wheels(subject)
+
+
+def _compare_installations(prediction: Prediction) -> list[Diagnostic]:
+    """The regressions from an installation's baseline."""
+    old = prediction.subject.old_installation
+    if old is None:
+        return []
+    from kernelscan.policy.diff import compare_installations
+
+    return gate.apply(compare_installations(old, prediction), prediction.settings)

@@ -1,131 +1,193 @@
-"""Compare two builds of a package, for each vendor that either has code for."""
+"""The comparison of a wheel or an installation with its baseline."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kernelscan.checks.kernels import variants
+from kernelscan.checks.kernels.installation import InstallationCheck
 from kernelscan.checks.kernels.package import PackageCheck, backend_of
-from kernelscan.checks.verdict import Outcome, Verdict
+from kernelscan.checks.verdict import Finding, Outcome, Verdict
 from kernelscan.devices.naming import AnyDevice
-from kernelscan.model.inventory import Inventory, Library, as_filed, bytes_per_target, targets_of
+from kernelscan.model.installation import InstalledSet
+from kernelscan.model.inventory import (
+    Inventory,
+    Library,
+    as_filed,
+    bytes_per_target,
+    targets_of,
+    without_workload,
+)
 from kernelscan.model.targets import Target, in_order
-from kernelscan.model.vendors import VENDORS, Vendor
-from kernelscan.policy import diff_findings
-from kernelscan.policy.changes import Diff, GpuChange, LibraryChange, SizeChange
-from kernelscan.policy.matching import pair_libraries
+from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor
+from kernelscan.policy import regressions
+from kernelscan.policy.counterparts import LibraryPair, old_wheel_for, pair_libraries
+from kernelscan.policy.prediction import Prediction
+from kernelscan.policy.result import Diff, GpuChange, LibraryChange, SizeChange
 from kernelscan.policy.settings import Settings
+from kernelscan.policy.subject import Subject
 
 _READER_WITH_LINKS = 2
 _READER_WITH_EMBEDDED_CODE = 4
 
 
-def compare(
-    old: Inventory,
-    new: Inventory,
-    settings: Settings,
-    vendors: Sequence[Vendor],
-    only: Sequence[AnyDevice] = (),
-) -> Diff:
-    """On the devices in `only`, or else on every GPU of these vendors."""
-    new = _as_seen_by(old.reader_version, new)
-    asked = {device.gpu.vendor for device in only} or set(settings.asked_vendors)
-    parts = []
-    for vendor in [vendor for vendor in VENDORS if vendor in asked] if only else vendors:
-        is_wanted = vendor in asked or asked.isdisjoint(vendors)
-        is_subject = vendor in asked or vendor is vendors[0]
-        if unaware := [p for p in (old, new) if p.reader_version < vendor.read_from]:
-            parts.append(
-                Diff(old, findings=(diff_findings.not_compared(unaware[0], vendor),) * is_subject)
-            )
-            continue
-        devices = [device for device in only if device.gpu.vendor is vendor]
-        part = _of_vendor(old, new, vendor, settings, devices)
-        # A gate that names one vendor's GPUs or targets is not stopped by the other's.
-        findings = part.findings if is_wanted else tuple(f.without_effect() for f in part.findings)
-        is_shown = part.libraries or is_subject
-        parts.append(replace(part, findings=findings, sizes=part.sizes if is_shown else ()))
-    return Diff(
-        old,
-        tuple(change for part in parts for change in part.gpus),
-        tuple(change for part in parts for change in part.libraries),
-        tuple(change for part in parts for change in part.sizes),
-        tuple(finding for part in parts for finding in part.findings),
-    )
+def compare_installations(old: InstalledSet, new: Prediction) -> Iterator[Finding]:
+    """The regressions of an installation on the GPUs that were named, or else on every GPU."""
+    settings = new.subject.settings
+    old_check = InstallationCheck(old, strict=settings.strict)
+    if settings.devices:
+        before = [old_check.verdict(device) for device in new.devices]
+        return regressions.worse_installations(zip(before, new.verdicts, strict=True), old.name)
+    pairs = []
+    for vendor in old_check.vendors or (NVIDIA,):
+        by_gpu = {each.gpu: each for each in old_check.matrix(vendor, settings.parsed_driver)}
+        pairs += [(by_gpu[each.gpu], each) for each in new.matrix(vendor) if each.gpu in by_gpu]
+    return regressions.worse_installations(pairs, old.name)
 
 
-def _of_vendor(
-    old: Inventory, new: Inventory, vendor: Vendor, settings: Settings, only: Sequence[AnyDevice]
-) -> Diff:
-    backend, driver = backend_of(vendor), settings.parsed_driver
-    devices = only or [
-        device
-        for device in backend.compared_devices(driver)
-        if backend.installs_on(device.gpu, (old, new))
-    ]
-    judges = PackageCheck(old, strict=settings.strict), PackageCheck(new, strict=settings.strict)
-    both = [(judges[0].verdict(device), judges[1].verdict(device)) for device in devices]
-    old, new = old.seen_by(vendor), new.seen_by(vendor)
-    pairs = pair_libraries(variants.judged_libraries(old), variants.judged_libraries(new))
-    old_path = {after.path: before.path for before, after in pairs if before and after}
-    gpus = []
-    for before, after in both:
-        was_broken = _broken(before)
-        broke = frozenset(p for p in _broken(after) if old_path.get(p or "", p) not in was_broken)
-        if step := after.outcome.badness - before.outcome.badness:
-            gpus.append(GpuChange(before, after, worse=step > 0))
-        elif after.outcome is Outcome.PARTIAL and broke:
-            gpus.append(GpuChange(before, after, worse=True, only_in=broke))
-    changes = [_library_change(before, after) for before, after in pairs]
-    changes = [change for change in changes if change.gained or change.lost]
-    findings = (
-        *diff_findings.regressions(gpus, old),
-        *diff_findings.lost_kernels(old, new, devices, gpus),
-        *diff_findings.raised_drivers(both, old, "warning" if driver else "error"),
-        *diff_findings.raised_releases(both, old),
-        *(diff_findings.lost_targets(change) for change in changes if change.lost),
-    )
-    return Diff(old, tuple(gpus), tuple(changes), _sizes(old, new), findings)
+def compare_wheels(subject: Subject) -> Diff | None:
+    """The changes in a wheel since its baseline. None if no baseline is its counterpart.
+
+    A gate compares on every GPU. A diff compares only on the GPUs that it names, if it names any.
+    """
+    new = without_workload(subject.installation.packages[0])
+    old = old_wheel_for(new, subject.old_wheels)
+    if old is None:
+        return None
+    settings = subject.settings.for_vendors(new.vendors)
+    vendors = [vendor for vendor in VENDORS if vendor in (*old.vendors, *new.vendors)]
+    named = settings.devices_for(vendors) if subject.only_regressions else []
+    comparable = _as_read_by(old.reader_version, new)
+    diff = _compare_vendors(old, comparable, settings, vendors or [NVIDIA], named)
+    if vendors and named and not any(device.gpu.vendor in vendors for device in named):
+        # Neither build is for these GPUs, so that nothing changed on them is no pass.
+        no_code = backend_of(named[0].gpu.vendor).no_code(new)
+        return diff._replace(findings=(*no_code, *diff.findings))
+    return diff
 
 
-def _as_seen_by(reader_version: int, package: Inventory) -> Inventory:
-    """A report by an earlier reader is compared only on what that reader could see."""
+def _as_read_by(reader_version: int, package: Inventory) -> Inventory:
+    """A package with only what an earlier reader could see, to compare with that one's report."""
     if reader_version < _READER_WITH_LINKS:
         package = replace(package, binaries=(), ptx_callers=())
     if reader_version < _READER_WITH_EMBEDDED_CODE:
-        visible = (
-            replace(
-                lib, groups=as_filed(lib.groups), relocatable=as_filed(lib.relocatable), embedded=()
-            )
-            for lib in package.libraries
-            if not lib.in_archive
-        )
+        visible = []
+        for library in package.libraries:
+            if not library.in_archive:
+                groups, relocatable = as_filed(library.groups), as_filed(library.relocatable)
+                visible.append(
+                    replace(library, groups=groups, relocatable=relocatable, embedded=())
+                )
         package = replace(package, libraries=tuple(visible))
     return package
 
 
-def _broken(verdict: Verdict) -> set[str | None]:
+def _compare_vendors(
+    old: Inventory,
+    new: Inventory,
+    settings: Settings,
+    vendors: Sequence[Vendor],
+    named: Sequence[AnyDevice],
+) -> Diff:
+    """The changes on the `named` GPUs, or else on every GPU of the builds' `vendors`."""
+    asked = {device.gpu.vendor for device in named} or set(settings.asked_vendors)
+    compared = [vendor for vendor in VENDORS if vendor in asked] if named else vendors
+    gpus: list[GpuChange] = []
+    libraries: list[LibraryChange] = []
+    sizes: list[SizeChange] = []
+    findings: list[Finding] = []
+    for vendor in compared:
+        is_reported = vendor in asked or vendor is vendors[0]
+        too_old = [build for build in (old, new) if build.reader_version < vendor.read_from]
+        if too_old:
+            if is_reported:
+                findings.append(regressions.not_compared(too_old[0], vendor))
+            continue
+        devices = [device for device in named if device.gpu.vendor is vendor]
+        part = _compare_code(old, new, vendor, settings, devices)
+        gpus += part.gpus
+        libraries += part.libraries
+        if part.libraries or is_reported:
+            sizes += part.sizes
+        if vendor in asked or asked.isdisjoint(vendors):
+            findings += part.findings
+        else:
+            # A gate that names one vendor's GPUs or targets is not stopped by the other's.
+            findings += [finding.without_effect() for finding in part.findings]
+    return Diff(old, tuple(gpus), tuple(libraries), tuple(sizes), tuple(findings))
+
+
+def _compare_code(
+    old: Inventory, new: Inventory, vendor: Vendor, settings: Settings, named: Sequence[AnyDevice]
+) -> Diff:
+    """The changes in one vendor's code."""
+    backend, driver = backend_of(vendor), settings.parsed_driver
+    devices = named or [
+        device
+        for device in backend.compared_devices(driver)
+        if backend.installs_on(device.gpu, (old, new))
+    ]
+    old_check = PackageCheck(old, strict=settings.strict)
+    new_check = PackageCheck(new, strict=settings.strict)
+    verdicts = [(old_check.verdict(device), new_check.verdict(device)) for device in devices]
+    old, new = old.seen_by(vendor), new.seen_by(vendor)
+    pairs = pair_libraries(variants.judged_libraries(old), variants.judged_libraries(new))
+    gpus = list(_gpu_changes(verdicts, pairs))
+    libraries = list(_library_changes(pairs))
+    findings = (
+        *regressions.worse_outcomes(gpus, old),
+        *regressions.lost_kernels(old, new, devices, gpus),
+        *regressions.raised_drivers(verdicts, old, "warning" if driver else "error"),
+        *regressions.raised_rocm_releases(verdicts, old),
+        *(regressions.lost_targets(change) for change in libraries if change.lost),
+    )
+    return Diff(old, tuple(gpus), tuple(libraries), _size_changes(old, new), findings)
+
+
+def _gpu_changes(
+    verdicts: Sequence[tuple[Verdict, Verdict]], pairs: Sequence[LibraryPair]
+) -> Iterator[GpuChange]:
+    """The GPUs that have another outcome, or on which one more library is broken."""
+    old_paths: dict[str | None, str] = {new.path: old.path for old, new in pairs if old and new}
+    for before, after in verdicts:
+        causes = tuple(finding for finding in after.findings if finding.outcome is after.outcome)
+        if after.outcome.badness != before.outcome.badness:
+            yield GpuChange(before, after, after.outcome.badness > before.outcome.badness, causes)
+        elif after.outcome is Outcome.PARTIAL:
+            was_broken = _broken_libraries(before)
+            broke = {p for p in _broken_libraries(after) if old_paths.get(p, p) not in was_broken}
+            if broke:
+                causes = tuple(finding for finding in causes if finding.library in broke)
+                yield GpuChange(before, after, worse=True, causes=causes)
+
+
+def _broken_libraries(verdict: Verdict) -> set[str | None]:
     return {finding.library for finding in verdict.findings if finding.severity == "error"}
 
 
-def _library_change(old: Library | None, new: Library | None) -> LibraryChange:
-    def targets(library: Library | None) -> list[Target]:
-        return targets_of([*library.judged_groups, *library.relocatable]) if library else []
+def _library_changes(pairs: Sequence[LibraryPair]) -> Iterator[LibraryChange]:
+    for old, new in pairs:
+        before, after = _targets(old), _targets(new)
+        gained = tuple(target for target in after if target not in before)
+        lost = tuple(target for target in before if target not in after)
+        if gained or lost:
+            yield LibraryChange(old.path if old else None, new.path if new else None, gained, lost)
 
-    before, after = targets(old), targets(new)
-    return LibraryChange(
-        old.path if old else None,
-        new.path if new else None,
-        gained=tuple(target for target in after if target not in before),
-        lost=tuple(target for target in before if target not in after),
+
+def _targets(library: Library | None) -> list[Target]:
+    return targets_of([*library.judged_groups, *library.relocatable]) if library else []
+
+
+def _size_changes(old: Inventory, new: Inventory) -> tuple[SizeChange, ...]:
+    before, after = _sizes(old), _sizes(new)
+    return tuple(
+        SizeChange(str(target), before.get(target, 0), after.get(target, 0))
+        for target in in_order(before | after)
     )
 
 
-def _sizes(old: Inventory, new: Inventory) -> tuple[SizeChange, ...]:
-    before, after = (
-        bytes_per_target(g for lib in package.libraries for g in lib.groups + lib.relocatable)
-        for package in (old, new)
+def _sizes(package: Inventory) -> dict[Target, int]:
+    return bytes_per_target(
+        group for library in package.libraries for group in library.groups + library.relocatable
     )
-    targets = in_order(before | after)
-    return tuple(SizeChange(str(t), before.get(t, 0), after.get(t, 0)) for t in targets)

@@ -27,7 +27,7 @@ FAIL_ON = ("recompile", "jit", "partial", "fails", NEVER)
 
 @dataclass(frozen=True)
 class Ignore:
-    """Accept the findings of a rule, in every library or in those that match a pattern."""
+    """An accepted rule: its findings do not fail, in any library or in those of a pattern."""
 
     rule: str
     reason: str
@@ -44,15 +44,20 @@ class Ignore:
             raise UsageError(f"the ignore of {self.rule} needs a reason")
 
     def covers(self, finding: Finding) -> bool:
-        if finding.rule != self.rule or self.library is None:
-            return finding.rule == self.rule
-        path = finding.library or ""
-        names = path, posixpath.basename(path)
-        return bool(path) and any(n == self.library or fnmatchcase(n, self.library) for n in names)
+        if finding.rule != self.rule:
+            return False
+        if self.library is None:
+            return True
+        if not finding.library:
+            return False
+        names = finding.library, posixpath.basename(finding.library)
+        return any(name == self.library or fnmatchcase(name, self.library) for name in names)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """What a gate asks of a package. A wrong value raises UsageError at once."""
+
     gpus: GpuNames = ()
     driver: DriverName | None = None
     fail_on: str = "partial"
@@ -91,38 +96,48 @@ class Settings:
         if not isinstance(self.gpus, str | Sequence):
             # An iterator can be read only once, and settings are copied.
             object.__setattr__(self, "gpus", one_or_many(self.gpus))
-        for item in () if self.require is None else one_or_many(self.require):
-            expect(item, str, "require", 'a string such as "8.0;9.0"')
+        if self.require is not None:
+            for item in one_or_many(self.require):
+                expect(item, str, "require", 'a string such as "8.0;9.0"')
         object.__setattr__(self, "ignore", tuple(one_or_many(self.ignore)))
         for item in self.ignore:
             expect(item, Ignore, "each of ignore", "an Ignore")
 
     @cached_property
     def devices(self) -> list[AnyDevice]:
-        parts = [p for name in gpu_texts(self.gpus) for p in name.replace(";", ",").split(",")]
-        of_fleet = self.listed_fleet.devices(self.parsed_driver) if self.listed_fleet else []
-        return list(map(self.with_compat, resolve_devices(parts, self.parsed_driver) + of_fleet))
+        """The GPUs that are named, and those of the fleet, each with its driver."""
+        names = []
+        for text in gpu_texts(self.gpus):
+            names += text.replace(";", ",").split(",")
+        devices = resolve_devices(names, self.parsed_driver)
+        if self.listed_fleet:
+            devices = devices + self.listed_fleet.devices(self.parsed_driver)
+        return [self.with_compat(device) for device in devices]
 
     @property
     def asked_vendors(self) -> tuple[Vendor, ...]:
-        """Those whose GPUs, targets or driver are named."""
+        """The vendors whose GPUs, targets or driver are named."""
         named = {device.gpu.vendor for device in self.devices if not device.local}
         named |= {target.vendor for target in self.required}
-        named |= {NVIDIA} if self.driver or self.forbid_ptx else set()
+        if self.driver or self.forbid_ptx:
+            named.add(NVIDIA)
         return tuple(vendor for vendor in VENDORS if vendor in named)
 
     def for_vendors(self, vendors: Sequence[Vendor]) -> Settings:
-        """For code that is made for these, whose jobs a cluster sends to no other node."""
-        fleet = self.listed_fleet and self.listed_fleet.for_vendors(vendors)
+        """The settings without the nodes of other vendors, to which no cluster sends this code."""
+        if not self.listed_fleet:
+            return self
+        fleet = self.listed_fleet.for_vendors(vendors)
         return self if fleet is self.listed_fleet else replace(self, fleet=fleet)
 
     def devices_for(
         self, vendors: Sequence[Vendor], detected: Sequence[AnyDevice] = ()
     ) -> list[AnyDevice]:
-        """`detected` GPUs stand in when none were named."""
+        """The GPUs on which to judge these vendors' code: the named ones, or else `detected`."""
         return suited(self.for_vendors(vendors).devices or detected, vendors)
 
     def with_compat(self, device: AnyDevice) -> AnyDevice:
+        """A device with the cuda-compat of these settings, if its GPU allows that."""
         if self.compat is None or not isinstance(device, Device):
             return device
         newer = parse_driver(str(self.compat))
@@ -146,10 +161,12 @@ class Settings:
         return parse_arch_list(text)
 
     def rejects(self, outcome: Outcome) -> bool:
+        """Whether an outcome is `fail_on` or worse."""
         return self.fail_on != NEVER and outcome >= self.fail_on
 
 
 def loaded_fleet(fleet: str | os.PathLike[str] | Fleet | None) -> Fleet | None:
+    """A fleet, read from its listing if it is still a path."""
     if fleet is None or isinstance(fleet, Fleet):
         return fleet
     from kernelscan.sources.fleets.reader import read_fleet

@@ -1,30 +1,46 @@
-"""From a run to text. Whatever came from an input is escaped for each format."""
+"""The formats of a result. They only read it, and escape whatever came from an input."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from importlib import import_module
 
 from kernelscan.errors import UsageError, suggestion
-from kernelscan.policy.report import Run
+from kernelscan.policy.result import Result
+from kernelscan.policy.subject import Include, Matrices
 from kernelscan.report.document import Detail
 
-__all__ = ["FORMATS", "Detail", "render"]
+__all__ = ["FORMATS", "Detail", "needed_for", "render"]
 
-_MODULES = {
-    "text": "text",
-    "json": "json_report",
-    "github": "github",
-    "markdown": "markdown",
-    "sarif": "sarif",
-    "junit": "junit",
-    "html": "html",
+# The module and the function of each format. Only those that are used are imported.
+_RENDERERS = {
+    "text": ("text", "render"),
+    "json": ("json_report", "render"),
+    "github": ("ci", "render_github"),
+    "markdown": ("markdown", "render"),
+    "sarif": ("ci", "render_sarif"),
+    "junit": ("ci", "render_junit"),
+    "html": ("html", "render"),
 }
-FORMATS = tuple(_MODULES)
+FORMATS = tuple(_RENDERERS)
 
 
-def render(run: Run, output_format: str, detail: Detail) -> str:
-    if output_format not in _MODULES:
+def needed_for(formats: Collection[str], detail: Detail) -> Include:
+    """The details that a result must include in order to be rendered in these formats."""
+    if "json" in formats:
+        matrices = Matrices.ALL
+    elif {"text", "markdown", "html"}.intersection(formats):
+        matrices = Matrices.WITHOUT_GPU
+    else:
+        matrices = Matrices.NONE
+    return Include(matrices, all_kernels=detail.all_kernels, module_kinds=detail.verbose)
+
+
+def render(result: Result, output_format: str, detail: Detail) -> str:
+    """A result as text. It must include what `needed_for` gives for this format."""
+    if output_format not in _RENDERERS:
         hint = suggestion(output_format, FORMATS) or f"; use one of {', '.join(FORMATS)}"
         raise UsageError(f"unknown format {output_format!r}{hint}")
-    module = import_module(f"{__name__}.{_MODULES[output_format]}")
-    return str(module.render(run, detail))
+    module, function = _RENDERERS[output_format]
+    renderer = getattr(import_module(f"{__name__}.{module}"), function)
+    return str(renderer(result, detail))

@@ -1,235 +1,27 @@
-"""An installation on one GPU, in a few lines: the culprit, why, what moves with it, what next."""
+"""The answer for an installation on one GPU: who is at fault, why, and what to do next."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from kernelscan import wording
-from kernelscan.checks.kernels import stall
-from kernelscan.checks.kernels.findings import TRY_FIND
-from kernelscan.checks.kernels.package import backend_of
-from kernelscan.checks.verdict import Finding, InstallationVerdict, Outcome, Rule
-from kernelscan.policy.report import Run
-from kernelscan.policy.rulings import Ruling
+from kernelscan.checks.verdict import Contribution, Finding, Outcome, Rule
+from kernelscan.policy.result import Diagnostic, GpuResult, Result
 from kernelscan.report.document import Answer, Block, Detail, Fields
 from kernelscan.report.tables import workload_line
 
+# A label and its text. A row without text is left out.
 Row = tuple[str, str]
 
-_MOST_ITEMS = 4
+_MOST_FINDINGS = 4
 _LONGEST_TEXT = 300
-_WORK = {
+_STALL_CAUSES = {
     Rule.PTX_JIT: "the driver compiles PTX",
     Rule.SASS_RECOMPILE: "the driver recompiles code",
     Rule.SPIRV_JIT: "the runtime compiles SPIR-V",
 }
-
-
-class InstallationAnswer:
-    def __init__(self, run: Run, verdict: InstallationVerdict, detail: Detail) -> None:
-        assert run.judge
-        self._ownership = run.judge.dependencies(verdict.gpu.vendor)
-        self._packages = self._ownership.packages
-        self._makes_code = [
-            backend_of(verdict.gpu.vendor).makes_code(each.inventory)
-            for each in run.judge.package_checks
-        ]
-        self._verdict = verdict
-        self._room = _MOST_ITEMS if detail.room is None else min(detail.room, _MOST_ITEMS)
-        self._is_traced = any(package.workload for package in self._packages)
-        self._is_suggesting = run.suggestion is not None
-        mine = {id(verdict), *(id(share.verdict) for share in verdict.contributions)}
-        uncounted = {id(share.verdict) for share in verdict.contributions if share.effect is None}
-        self._rulings = [
-            ruling
-            for _, ruling in run.every_ruling
-            if (id(ruling.verdict) in mine - uncounted)
-            or (ruling.verdict is None and len(run.overall) == 1)
-        ]
-        self._culprit = verdict.culprits[0] if verdict.culprits else None
-        self._cause: Finding | None = None
-        self._moving: set[int] = set()
-        if self._culprit is None:
-            self._cause = next((f for f in verdict.shared_findings if f.outcome), None)
-        else:
-            share = verdict.contributions[self._culprit]
-            causes = [f for f in share.verdict.findings if f.outcome is share.verdict.outcome]
-            self._cause = causes[0] if causes else None
-            self._pinners = self._ownership.pinning([share.owner])
-            self._pinned = self._ownership.pinned_by(share.owner)
-            self._moving = {share.owner, *self._pinners, *self._pinned}
-
-    def blocks(self) -> Iterator[Block]:
-        error = [f'"{self._cause.error}"'] if self._cause and self._cause.error else []
-        is_ignored = any(r.ignored_by and r.finding is self._cause for r in self._rulings)
-        sentence = self._sentence() + (" (ignored)" if is_ignored else "")
-        sentence += "; NVIDIA_REQUIRE_* refuses this host" * self._verdict.is_refused
-        sentence += f"; but {self._verdict.obstacle}" * bool(self._verdict.obstacle)
-        yield Answer(self._verdict.outcome, self._verdict.label, [_clipped(sentence), *error])
-        rows = [
-            *self._why(),
-            *self._workload(),
-            *self._other_packages(),
-            *self._remarks(),
-            *self._next(),
-        ]
-        yield Fields([(label, _clipped(text)) for label, text in rows if text])
-
-    def _sentence(self) -> str:
-        verdict = self._verdict
-        if verdict.outcome is Outcome.NO_CUDA_CODE and self._culprit is None:
-            return f"no package holds {verdict.gpu.vendor.platform} code that could be judged"
-        if self._culprit is None and self._cause:
-            return self._cause.brief
-        if self._culprit is None:
-            subject = "the workload loads" if self._is_traced else "counts"
-            return f"everything that {subject} has code for this GPU"
-        share = verdict.contributions[self._culprit]
-        if verdict.outcome.runs:
-            work = _WORK[self._cause.rule] if self._cause else "the driver compiles code"
-            return f"it runs, after {work} at first use, mostly of {share.verdict.package}"
-        name = share.verdict.package
-        if share.owner != self._culprit:
-            name += f", which {self._packages[share.owner].title} pins,"
-        if self._cause and self._cause.brief and share.verdict.outcome >= Outcome.FAILS:
-            return f"{name} {self._cause.brief}"
-        if share.verdict.outcome is Outcome.PARTIAL:
-            return f"{name} runs, but not all of it: {share.verdict.summary}"
-        return f"{name.rstrip(',')}: {share.verdict.summary}"
-
-    def _why(self) -> Iterator[Row]:
-        verdict, cause = self._verdict, self._cause
-        if verdict.outcome.runs and verdict.stall_seconds[1]:
-            cache = wording.size(verdict.cache_bytes)
-            yield "Stall", f"{stall.in_words(stall.total([verdict]))}; up to {cache} of cache"
-            shares = (verdict.contributions[index].verdict for index in verdict.culprits)
-            times = (
-                f"{v.package} {wording.duration_range(v.typical_stall_seconds)}"
-                + (f" ({wording.size(v.cache_bytes)})" if self._is_traced else "")
-                for v in shares
-            )
-            yield "Of which", wording.listed(times, max(self._room, 1))
-        if verdict.outcome.runs and verdict.rocm:
-            yield "Needs", f"ROCm {verdict.rocm}"
-        if cause:
-            yield "Why", _described(cause)
-        if self._culprit is not None:
-            yield "From layer", self._packages[self._culprit].layer or ""
-        # Of a library that is judged whole, a finding names samples and not the workload's own.
-        if cause and self._is_traced and cause.library not in self._judged_whole:
-            yield "Kernels", wording.listed(cause.kernels, 2 * self._room + 1)
-
-    @property
-    def _judged_whole(self) -> list[str | None]:
-        return [r.finding.library for r in self._rulings if r.finding.rule is Rule.PICKS_PER_GPU]
-
-    def _workload(self) -> Iterator[Row]:
-        yield "Workload", workload_line(self._packages)
-        if names := [str(path).rpartition("/")[2] for path in self._judged_whole]:
-            yield "Judged whole", f"{wording.listed(names)} (other kernels on another GPU)"
-
-    def _other_packages(self) -> Iterator[Row]:
-        verdict, most = self._verdict, 2 * self._room + 1
-        rest = {
-            index: share
-            for index, share in enumerate(verdict.contributions)
-            if share.effect and share.owner not in self._moving and index not in self._moving
-        }
-        broken = [s.verdict for i, s in rest.items() if not (s.verdict or i in verdict.uncovered)]
-        yield "Also broken", wording.listed((f"{v.package} ({v.summary})" for v in broken), most)
-        stranded: dict[str, list[int]] = defaultdict(list)
-        for index in verdict.uncovered:
-            stranded[verdict.contributions[index].verdict.summary] += [index] * (
-                index != self._culprit
-            )
-        for why, indexes in stranded.items():
-            yield "Not covered", f"{self._names(indexes, most)} ({why})" * bool(indexes)
-        if not verdict.outcome.runs:
-            stalling = [i for i, s in rest.items() if s.effect in (Outcome.JIT, Outcome.RECOMPILE)]
-            yield "Also stalls", self._names(stalling, most)
-        if self._culprit is not None and self._culprit not in verdict.uncovered:
-            pinned = [i for i in self._pinned if self._packages[i].has_code]
-            they = "they pin" if self._pinners[1:] else "it pins"
-            name = self._packages[verdict.contributions[self._culprit].owner].name
-            parts = [
-                f"{self._names(self._pinners, most)} ({they} {name})" if self._pinners else "",
-                f"{wording.counted(len(pinned), 'GPU package')} that {name} pins" if pinned else "",
-            ]
-            yield "Moves with it", "; ".join(filter(None, parts))
-        fine = [index for index, share in rest.items() if share.effect is Outcome.NATIVE]
-        is_moot = (self._cause and self._culprit is None) or self._culprit in verdict.uncovered
-        fine = [] if is_moot else fine
-        fine.sort(key=lambda index: self._ownership.owner(index) != index)
-        fine.sort(key=lambda index: not self._ownership.is_top_level(index))
-        yield "Fine", self._names(fine, most)
-        # A framework's helpers, such as its bindings to the driver, are not worth a line.
-        helpers = set(self._ownership.required_by(self._ownership.frameworks))
-        generating = [
-            i
-            for i, makes_code in enumerate(self._makes_code)
-            if makes_code and i not in helpers and not verdict.contributions[i].effect
-        ]
-        if generating and not self._is_traced:
-            yield "Not judged", f"{self._names(generating, most)} (no precompiled kernels)"
-
-    def _remarks(self) -> Iterator[Row]:
-        on_demand = [r.finding for r in self._rulings if r.finding.rule is Rule.ON_DEMAND_LIBRARY]
-        missing = dict.fromkeys(finding.brief for finding in on_demand if finding.error)
-        if self._verdict.outcome is not Outcome.FAILS:
-            slow = dict.fromkeys(f.brief for f in on_demand if f.brief not in missing)
-            if missing:
-                yield "On demand", f"not available on this GPU: {wording.listed(missing)}"
-            if slow:
-                yield "On demand", f"stalls if it is used: {wording.listed(slow)}"
-        ignored = (
-            f"{r.finding.rule} ({r.ignored_by.reason})" for r in self._rulings if r.ignored_by
-        )
-        yield "Ignored", wording.listed(dict.fromkeys(ignored), max(self._room, 1))
-        others = self._worth_a_line()
-        for ruling in others[: self._room]:
-            fix = ruling.finding.installer_advice * (ruling.finding.rule in _ABOUT_THE_MACHINE)
-            yield (
-                ruling.level.title(),
-                f"{_described(ruling.finding)} {fix[:1].upper()}{fix[1:]}".strip(),
-            )
-        if hidden := others[self._room :]:
-            yield "More", wording.listed(dict.fromkeys(ruling.finding.rule for ruling in hidden))
-
-    def _worth_a_line(self) -> list[Ruling]:
-        """What the rows above do not cover, and a change of the culprit would not end."""
-        shares = self._verdict.contributions
-        superseded = {id(shares[index].verdict) for index in self._moving}
-        stranded = {id(shares[index].verdict) for index in self._verdict.uncovered}
-        chosen = [
-            ruling
-            for ruling in self._rulings
-            if not ruling.ignored_by
-            and ruling.finding.message != (self._cause and self._cause.message)
-            and ruling.finding.outcome in (None, Outcome.NO_CUDA_CODE)
-            and not (ruling.verdict is not None and id(ruling.verdict) in stranded)
-            and (ruling.level != "note" or ruling.finding.rule in _NOTES_WORTH_A_LINE)
-            and (
-                self._verdict.outcome.runs
-                or id(ruling.verdict) not in superseded
-                or ruling.finding.rule in _ABOUT_THE_MACHINE
-            )
-        ]
-        # The installation's own overflow includes those of its packages.
-        overflows = [ruling for ruling in chosen if ruling.finding.rule is Rule.CACHE_OVERFLOW]
-        repeated = overflows[: -1 if self._verdict.outcome.runs else None]
-        once = {r.finding.message: r for r in chosen if all(r is not other for other in repeated)}
-        return sorted(once.values(), key=lambda ruling: not ruling.fails)
-
-    def _next(self) -> Iterator[Row]:
-        if self._cause and not self._is_suggesting:
-            yield "Next", self._cause.installer_advice.removesuffix(TRY_FIND)
-
-    def _names(self, indexes: Iterable[int], most: int) -> str:
-        return wording.listed((self._packages[index].name for index in indexes), most)
-
-
-_NOTES_WORTH_A_LINE: Sequence[Rule] = (
+_NOTES_SHOWN = (
     Rule.FORWARD_COMPATIBILITY,
     Rule.UNMATCHED_KERNELS,
     Rule.LEFT_OVER,
@@ -242,7 +34,255 @@ _NOTES_WORTH_A_LINE: Sequence[Rule] = (
 _ABOUT_THE_MACHINE = Rule.GFX_OVERRIDE, Rule.INTEGRATED_GPU
 
 
+class InstallationAnswer:
+    """One sentence and a few labelled rows. Packages are given by their positions."""
+
+    def __init__(self, result: Result, gpu: GpuResult, detail: Detail) -> None:
+        self._gpu = gpu
+        self._verdict = gpu.verdict
+        self._cause = gpu.cause
+        self._packages = [relations.package for relations in gpu.relations]
+        self._has_workload = any(package.workload for package in self._packages)
+        self._has_suggestion = result.suggestion is not None
+        self._most_findings = _MOST_FINDINGS
+        if detail.most_findings is not None:
+            self._most_findings = min(detail.most_findings, _MOST_FINDINGS)
+        self._most_names = 2 * self._most_findings + 1
+        is_only_gpu = len(result.verdicts) == 1
+        self._diagnostics = [d for d in result.diagnostics if self._concerns(d, is_only_gpu)]
+        self._culprit = self._verdict.culprits[0] if self._verdict.culprits else None
+        # The package to change, with all that pins it or that it pins.
+        self._changing: set[int] = set()
+        if self._culprit is not None:
+            owner = self._verdict.contributions[self._culprit].owner
+            self._changing = {owner, *gpu.relations[owner].pinned_by, *gpu.relations[owner].pins}
+
+    def _concerns(self, diagnostic: Diagnostic, is_only_gpu: bool) -> bool:
+        """Whether a diagnostic is about this GPU, and about something that counts on it."""
+        if diagnostic.verdict is None:
+            return is_only_gpu
+        if diagnostic.package is None:
+            return diagnostic.verdict is self._verdict
+        contribution = self._verdict.contributions[diagnostic.package]
+        return diagnostic.verdict is contribution.verdict and contribution.effect is not None
+
+    def blocks(self) -> Iterator[Block]:
+        verdict, cause = self._verdict, self._cause
+        sentence = self._sentence()
+        ignores = {each.ignored_by for each in self._diagnostics if each.ignored_by}
+        if cause and any(ignore.covers(cause) for ignore in ignores):
+            sentence += " (ignored)"
+        if verdict.obstacle:
+            sentence += f"; {'but' if verdict.outcome.runs else 'and'} {verdict.obstacle}"
+        lines = [_clipped(sentence)]
+        if cause and cause.error:
+            lines.append(f'"{cause.error}"')
+        yield Answer(verdict.outcome, verdict.label, lines)
+        rows = [
+            *self._costs(),
+            *self._why(),
+            *self._workload(),
+            *self._other_faults(),
+            *self._moves_with_it(),
+            *self._without_fault(),
+            *self._on_demand(),
+            *self._other_findings(),
+        ]
+        if not self._has_suggestion:
+            rows.append(("Next", self._gpu.next_step))
+        yield Fields([(label, _clipped(text)) for label, text in rows if text])
+
+    def _sentence(self) -> str:
+        """The sentence that follows the outcome."""
+        verdict, cause = self._verdict, self._cause
+        if self._culprit is None:
+            if verdict.outcome is Outcome.NO_CUDA_CODE:
+                return f"no package holds {verdict.gpu.vendor.platform} code that could be judged"
+            if cause:
+                return cause.brief
+            subject = "the workload loads" if self._has_workload else "counts"
+            return f"everything that {subject} has code for this GPU"
+        own, _, owner = verdict.contributions[self._culprit]
+        if verdict.outcome.runs:
+            work = _STALL_CAUSES[cause.rule] if cause else "the driver compiles code"
+            return f"it runs, after {work} at first use, mostly of {own.package}"
+        name = own.package
+        if owner != self._culprit:
+            name += f", which {self._packages[owner].title} pins,"
+        if cause and cause.brief and own.outcome >= Outcome.FAILS:
+            return f"{name} {cause.brief}"
+        if own.outcome is Outcome.PARTIAL:
+            return f"{name} runs, but not all of it: {own.summary}"
+        return f"{name.rstrip(',')}: {own.summary}"
+
+    def _costs(self) -> Iterator[Row]:
+        """The stall and the ROCm of an installation that runs."""
+        verdict = self._verdict
+        if not verdict.outcome.runs:
+            return
+        if verdict.stall_seconds[1]:
+            yield "Stall", f"{self._gpu.stall}; up to {wording.size(verdict.cache_bytes)} of cache"
+            parts = []
+            for index in verdict.culprits:
+                own = verdict.contributions[index].verdict
+                part = f"{own.package} {wording.duration_range(own.typical_stall_seconds)}"
+                if self._has_workload:
+                    part += f" ({wording.size(own.cache_bytes)})"
+                parts.append(part)
+            yield "Of which", wording.listed(parts, max(self._most_findings, 1))
+        if verdict.rocm:
+            yield "Needs", f"ROCm {verdict.rocm}"
+
+    def _why(self) -> Iterator[Row]:
+        cause = self._cause
+        if cause:
+            yield "Why", _described(cause)
+        if self._culprit is not None:
+            yield "From layer", self._packages[self._culprit].layer or ""
+        # Of a library that is judged whole, a finding names samples and not the workload's own.
+        if cause and self._has_workload and cause.library not in self._libraries_judged_whole():
+            yield "Kernels", wording.listed(cause.kernels, self._most_names)
+
+    def _workload(self) -> Iterator[Row]:
+        yield "Workload", workload_line(self._packages)
+        names = [str(path).rpartition("/")[2] for path in self._libraries_judged_whole()]
+        if names:
+            yield "Judged whole", f"{wording.listed(names)} (other kernels on another GPU)"
+
+    def _other_faults(self) -> Iterator[Row]:
+        """The packages that would still be in trouble after the culprit was changed."""
+        verdict, others = self._verdict, self._other_packages()
+        broken = [
+            f"{each.verdict.package} ({each.verdict.summary})"
+            for index, each in others.items()
+            if not each.verdict.outcome.runs and index not in verdict.uncovered
+        ]
+        yield "Also broken", wording.listed(broken, self._most_names)
+        uncovered: dict[str, list[int]] = defaultdict(list)
+        for index in verdict.uncovered:
+            if index != self._culprit:
+                uncovered[verdict.contributions[index].verdict.summary].append(index)
+        for reason, indexes in uncovered.items():
+            yield "Not covered", f"{self._names(indexes)} ({reason})"
+        if not verdict.outcome.runs:
+            stalls = Outcome.JIT, Outcome.RECOMPILE
+            yield "Also stalls", self._names(i for i in others if others[i].effect in stalls)
+
+    def _moves_with_it(self) -> Iterator[Row]:
+        """The packages that pins tie to the one to change."""
+        if self._culprit is None or self._culprit in self._verdict.uncovered:
+            return
+        owner = self._gpu.relations[self._verdict.contributions[self._culprit].owner]
+        name = owner.package.name
+        parts = []
+        if owner.pinned_by:
+            they_pin = "they pin" if len(owner.pinned_by) > 1 else "it pins"
+            parts.append(f"{self._names(owner.pinned_by)} ({they_pin} {name})")
+        pinned = [index for index in owner.pins if self._packages[index].has_code]
+        if pinned:
+            parts.append(f"{wording.counted(len(pinned), 'GPU package')} that {name} pins")
+        yield "Moves with it", "; ".join(parts)
+
+    def _without_fault(self) -> Iterator[Row]:
+        """The packages that are fine, the user's own first, and those that cannot be judged."""
+        verdict, relations = self._verdict, self._gpu.relations
+        # Nothing is fine if the fault lies in no package, or the GPU is of the wrong vendor.
+        is_shared_fault = self._cause is not None and self._culprit is None
+        if not is_shared_fault and self._culprit not in verdict.uncovered:
+            others = self._other_packages()
+            fine = [index for index in others if others[index].effect is Outcome.NATIVE]
+            fine.sort(key=lambda i: (not relations[i].is_top_level, relations[i].owner != i))
+            yield "Fine", self._names(fine)
+        # A framework's helpers, such as its bindings to the driver, are not worth a line.
+        make_code = [
+            index
+            for index, each in enumerate(relations)
+            if each.makes_code
+            and not each.is_required_by_framework
+            and verdict.contributions[index].effect is None
+        ]
+        if make_code and not self._has_workload:
+            yield "Not judged", f"{self._names(make_code)} (no precompiled kernels)"
+
+    def _on_demand(self) -> Iterator[Row]:
+        """The features whose libraries fail or stall only if they are used."""
+        if self._verdict.outcome is Outcome.FAILS:
+            return
+        findings = self._findings_of(Rule.ON_DEMAND_LIBRARY)
+        missing = dict.fromkeys(finding.brief for finding in findings if finding.error)
+        slow = dict.fromkeys(finding.brief for finding in findings if finding.brief not in missing)
+        if missing:
+            yield "On demand", f"not available on this GPU: {wording.listed(missing)}"
+        if slow:
+            yield "On demand", f"stalls if it is used: {wording.listed(slow)}"
+
+    def _other_findings(self) -> Iterator[Row]:
+        most = self._most_findings
+        ignored = dict.fromkeys(
+            f"{diagnostic.finding.rule} ({diagnostic.ignored_by.reason})"
+            for diagnostic in self._diagnostics
+            if diagnostic.ignored_by
+        )
+        yield "Ignored", wording.listed(ignored, max(most, 1))
+        others = self._remaining_diagnostics()
+        for diagnostic in others[:most]:
+            finding = diagnostic.finding
+            text, fix = _described(finding), finding.installer_advice
+            if fix and finding.rule in _ABOUT_THE_MACHINE:
+                text += f" {fix[0].upper()}{fix[1:]}"
+            yield diagnostic.level.title(), text
+        yield "More", wording.listed(dict.fromkeys(each.finding.rule for each in others[most:]))
+
+    def _remaining_diagnostics(self) -> list[Diagnostic]:
+        """The diagnostics that get a row of their own, without repeats and the failures first."""
+        chosen = [diagnostic for diagnostic in self._diagnostics if self._needs_a_row(diagnostic)]
+        repeats = [i for i, each in enumerate(chosen) if each.finding.rule is Rule.CACHE_OVERFLOW]
+        if self._verdict.outcome.runs:
+            # The last overflow is the installation's own, which includes those of its packages.
+            repeats = repeats[:-1]
+        by_message = {}
+        for position, diagnostic in enumerate(chosen):
+            if position not in repeats:
+                by_message[diagnostic.finding.message] = diagnostic
+        return sorted(by_message.values(), key=lambda diagnostic: not diagnostic.fails)
+
+    def _needs_a_row(self, diagnostic: Diagnostic) -> bool:
+        """Whether no other row covers a diagnostic, and changing the culprit would not end it."""
+        finding = diagnostic.finding
+        if diagnostic.ignored_by or finding.outcome not in (None, Outcome.NO_CUDA_CODE):
+            return False
+        if self._cause and finding.message == self._cause.message:
+            return False
+        if diagnostic.level == "note" and finding.rule not in _NOTES_SHOWN:
+            return False
+        if diagnostic.verdict is None:
+            return True
+        if diagnostic.package in self._verdict.uncovered:
+            return False
+        if diagnostic.package in self._changing and not self._verdict.outcome.runs:
+            return finding.rule in _ABOUT_THE_MACHINE
+        return True
+
+    def _other_packages(self) -> dict[int, Contribution]:
+        """The packages that count, and that stay as they are when the culprit is changed."""
+        return {
+            index: contribution
+            for index, contribution in enumerate(self._verdict.contributions)
+            if contribution.effect and self._changing.isdisjoint([index, contribution.owner])
+        }
+
+    def _libraries_judged_whole(self) -> list[str | None]:
+        return [finding.library for finding in self._findings_of(Rule.PICKS_PER_GPU)]
+
+    def _findings_of(self, rule: Rule) -> list[Finding]:
+        return [each.finding for each in self._diagnostics if each.finding.rule is rule]
+
+    def _names(self, indexes: Iterable[int]) -> str:
+        return wording.listed((self._packages[index].name for index in indexes), self._most_names)
+
+
 def _described(finding: Finding) -> str:
+    """A finding on one line, with its library's file name and its rule."""
     name = (finding.library or "").removesuffix("*").rstrip("/").rpartition("/")[2]
     where = f"{name}: " if name else ""
     return f"{where}{finding.message} [{finding.rule}{', inferred' if finding.inferred else ''}]"

@@ -1,4 +1,4 @@
-"""A report for people, before it has a format. Its texts are raw: each format escapes them."""
+"""The blocks of a report for people. Their texts are raw, and each format escapes them."""
 
 from __future__ import annotations
 
@@ -11,13 +11,22 @@ from kernelscan.checks.verdict import Outcome
 # A cell may hold several lines.
 Cell = str | Outcome | list[str]
 
+# Marks this machine's GPU in a table.
+LOCAL_MARK = "*"
+
 
 class Detail(NamedTuple):
+    """How much a report shows."""
+
     verbose: bool = False
     all_kernels: bool = False
     colour: bool = False
-    # The most findings to show, when all of them would not fit on a screen.
-    room: int | None = None
+    # Set when the report would not fit on a screen. At 0 it is as short as it can be.
+    most_findings: int | None = None
+
+    @property
+    def is_shortened(self) -> bool:
+        return self.most_findings is not None
 
     @property
     def most_kernels(self) -> int | None:
@@ -26,6 +35,8 @@ class Detail(NamedTuple):
 
 @dataclass(frozen=True)
 class Heading:
+    """A title, with an aside to its right."""
+
     text: str
     aside: str = ""
     # A section of what the last title began.
@@ -34,6 +45,8 @@ class Heading:
 
 @dataclass(frozen=True)
 class Paragraph:
+    """Lines of running text."""
+
     lines: Sequence[str]
     # It continues the block before it.
     attached: bool = False
@@ -41,6 +54,8 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Answer:
+    """An outcome, with the sentence that explains it."""
+
     outcome: Outcome
     label: str
     lines: Sequence[str]
@@ -55,20 +70,22 @@ class Fields:
 
 @dataclass(frozen=True)
 class Command:
-    """To be copied, so it is never wrapped."""
+    """A command to copy, which is never wrapped."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of cells under a header."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
 
 @dataclass(frozen=True)
 class Remark:
-    """A finding."""
+    """A finding, as it is shown."""
 
     level: str
     rule: str
@@ -80,15 +97,24 @@ class Remark:
 
 @dataclass(frozen=True)
 class Conclusion:
+    """The last line, which says whether the check passed."""
+
     text: str
     passed: bool
 
 
 @dataclass(frozen=True)
 class Unreadable:
-    """On a terminal this goes to standard error instead."""
+    """An input that could not be read. The text format leaves it to standard error."""
 
     text: str
 
 
 Block = Heading | Answer | Fields | Paragraph | Command | Table | Remark | Conclusion | Unreadable
+
+
+def span(names: Sequence[str]) -> str:
+    """A range from the first name to the last, such as "7.5-9.0"."""
+    if not names:
+        return ""
+    return names[0] if names[0] == names[-1] else f"{names[0]}-{names[-1]}"

@@ -1,21 +1,22 @@
-"""One page that needs no script and loads nothing."""
+"""The HTML format: one page that needs no script and loads nothing."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from importlib.resources import files
+from typing import NamedTuple
 
 from kernelscan import wording
 from kernelscan.checks.verdict import Finding, Outcome, Verdict
 from kernelscan.devices.fleet import machines
 from kernelscan.model.targets import Target
-from kernelscan.policy.report import Run
+from kernelscan.policy.result import Result
 from kernelscan.report import document
 from kernelscan.report.document import Block, Cell, Detail
-from kernelscan.report.fleet import fleet_summary, state_of
-from kernelscan.report.grid import Grid, Square, grids
+from kernelscan.report.grid import Grid, GridCell, grids
 from kernelscan.report.layout import compose
+from kernelscan.report.summary import fleet_summary, state_of
 from kernelscan.version import __version__
 
 # So that no outcome is told by its colour alone.
@@ -23,12 +24,24 @@ _SIGNS = {"run": "&#10003;", "stall": "&#9684;", "fail": "&#10007;"}
 _MOST_BARS = 8
 
 
-def render(run: Run, detail: Detail) -> str:
-    blocks = compose(run, detail)
+class _Bar(NamedTuple):
+    """The estimated stall of one package or library, in seconds."""
+
+    name: str
+    low: float
+    high: float
+
+
+def render(result: Result, detail: Detail) -> str:
+    """The page: the conclusion, then the grids and their charts, and then the whole report."""
+    blocks = compose(result, detail)
     opening: list[Block] = [block for block in blocks if isinstance(block, document.Unreadable)]
-    opening += [*fleet_summary(run), *(b for b in blocks if isinstance(b, document.Conclusion))]
-    every = list(grids(run))
-    title = run.installation or wording.listed((r.package.title for r in run.reports), 3)
+    opening += fleet_summary(result)
+    opening += [block for block in blocks if isinstance(block, document.Conclusion)]
+    if result.installation:
+        title = result.installation.name
+    else:
+        title = wording.listed((package.package.title for package in result.packages), 3)
     style = (files(__package__) / "page.css").read_text(encoding="utf-8")
     lines = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
@@ -39,76 +52,79 @@ def render(run: Run, detail: Detail) -> str:
         f"<header><h1>{_text(title)}</h1>",
         *map(_drawn, opening),
         "</header>",
-        *(line for grid in every for line in (*_matrix(grid, len(every) > 1), *_charts(grid))),
-        '<section class="details"><h2>Details</h2>',
-        *(_drawn(block, level=3) for block in blocks if block not in opening),
-        f"</section><footer>Predicted by kernelscan {__version__}; nothing was "
-        "run.</footer></html>",
     ]
+    every_grid = grids(result)
+    for grid in every_grid:
+        lines += _grid(grid, is_one_of_several=len(every_grid) > 1)
+        lines += _charts(grid)
+    lines.append('<section class="details"><h2>Details</h2>')
+    lines += [_drawn(block, level=3) for block in blocks if block not in opening]
+    lines.append(
+        f"</section><footer>Predicted by kernelscan {__version__}; nothing was run.</footer></html>"
+    )
     return "\n".join(lines) + "\n"
 
 
-def _matrix(grid: Grid, is_one_of_several: bool) -> Iterator[str]:
+def _grid(grid: Grid, is_one_of_several: bool) -> Iterator[str]:
     whose = f" of {_text(grid.title)}" if is_one_of_several else ""
     yield f"<h2>Each {grid.kind.lower()}{whose} on each GPU</h2>"
-    claims = dict.fromkeys(column.gpu.vendor for column in grid.columns)
+    vendors = dict.fromkeys(column.gpu.vendor for column in grid.columns)
     caveat = "".join(
-        f' On {v.name} GPUs, native means "{v.pass_means}".' for v in claims if v.pass_means
+        f' On {v.name} GPUs, native means "{v.pass_means}".' for v in vendors if v.pass_means
     )
     yield f'<p class="quiet hint">Open a cell for its cause and its fix.{_text(caveat)}</p>'
     yield f'<div class="scroll" tabindex="0"><table class="matrix"><tr><th>{grid.kind}</th>'
     yield from (f'<th scope="col">{_column(column)}</th>' for column in grid.columns)
     yield '</tr><tr class="total"><th scope="row">All together</th>'
     yield from (f"<td>{_badge(column.outcome, column.label)}</td>" for column in grid.columns)
-    for name, squares in grid.rows.items():
+    for name, cells in grid.rows.items():
         yield f'</tr><tr><th scope="row">{_text(name)}</th>'
-        yield from (f"<td>{_square(square)}</td>" for square in squares)
+        yield from (f"<td>{_cell(cell)}</td>" for cell in cells)
     yield "</tr></table></div>"
 
 
 def _column(verdict: Verdict) -> str:
-    facts = [
-        verdict.gpu.designation,
-        verdict.driver and f"{verdict.gpu.vendor.stack} {verdict.driver}",
-    ]
-    facts.append(wording.counted(machines(verdict.nodes), "node") if verdict.nodes else None)
+    """The header of a grid's column."""
+    facts = [verdict.gpu.designation]
+    if verdict.driver:
+        facts.append(f"{verdict.gpu.vendor.stack} {verdict.driver}")
+    if verdict.nodes:
+        facts.append(wording.counted(machines(verdict.nodes), "node"))
     small = "".join(f"<small>{_text(fact)}</small>" for fact in facts if fact)
     return _text(verdict.gpu.by_example.name) + small
 
 
-def _square(square: Square) -> str:
-    idle = "nothing to judge" if square.outcome is Outcome.NO_CUDA_CODE else "not used"
-    badge = (
-        _badge(square.outcome, square.label)
-        if square.counts
-        else f'<span class="quiet">{idle}</span>'
-    )
-    if not square.counts or all(finding.severity == "note" for finding in square.findings):
+def _cell(cell: GridCell) -> str:
+    if not cell.counts:
+        reason = "nothing to judge" if cell.outcome is Outcome.NO_CUDA_CODE else "not used"
+        return f'<span class="quiet">{reason}</span>'
+    badge = _badge(cell.outcome, cell.label)
+    if all(finding.severity == "note" for finding in cell.findings):
         return badge
-    return f"<details><summary>{badge}</summary>{''.join(map(_cause, square.findings))}</details>"
+    return f"<details><summary>{badge}</summary>{''.join(map(_cause, cell.findings))}</details>"
 
 
 def _cause(finding: Finding) -> str:
-    inferred = " (inferred)" * finding.inferred
+    inferred = " (inferred)" if finding.inferred else ""
     return f"<p>{_text(finding.headline)}{inferred}</p>{_fields(finding.details())}"
 
 
 def _charts(grid: Grid) -> Iterator[str]:
-    """One for each capability that stalls, all on one scale."""
-    charts: dict[Target, tuple[Verdict, list[tuple[tuple[float, float], str]]]] = {}
+    """A bar chart for each capability that stalls, all on one scale."""
+    charts: dict[Target, tuple[Verdict, list[_Bar]]] = {}
     for index, column in enumerate(grid.columns):
-        stalls = ((squares[index].stall_seconds, name) for name, squares in grid.rows.items())
-        bars = sorted((bar for bar in stalls if bar[0][1]), key=lambda bar: -bar[0][1])
+        bars = [_Bar(name, *cells[index].stall_seconds) for name, cells in grid.rows.items()]
+        bars = sorted((bar for bar in bars if bar.high), key=lambda bar: -bar.high)
         if bars and column.outcome is not Outcome.FAILS:
             charts.setdefault(column.gpu.target, (column, bars[:_MOST_BARS]))
     if not charts:
         return
-    longest = max(bars[0][0][1] for _, bars in charts.values())
+    longest = max(bars[0].high for _, bars in charts.values())
     yield "<h2>Where the stall goes</h2>"
     yield '<p class="quiet">If all of it is used. Solid to the low estimate, open to the high.</p>'
     for column, bars in charts.values():
         yield f'<figure><figcaption>{_text(column.gpu.by_example)}</figcaption><div class="bars">'
-        for (low, high), name in bars:
+        for name, low, high in bars:
             yield (
                 f'<span>{_text(name)}</span><span><span class="bar" style="width:'
                 f'{100 * high / longest:.1f}%"><i style="width:{100 * low / high:.1f}%"></i></span>'
@@ -120,7 +136,7 @@ def _charts(grid: Grid) -> Iterator[str]:
 def _drawn(block: Block, level: int = 2) -> str:
     match block:
         case document.Heading(text, aside, is_section):
-            tag = f"h{level + is_section}"
+            tag = f"h{level + 1 if is_section else level}"
             return f"<{tag}>{_text(text)} <small>{_text(aside)}</small></{tag}>"
         case document.Paragraph(lines):
             return f"<p>{_lines(lines)}</p>"
@@ -134,7 +150,7 @@ def _drawn(block: Block, level: int = 2) -> str:
             body = "".join([_row("th", header), *(_row("td", row) for row in rows)])
             return f'<div class="scroll"><table>{body}</table></div>'
         case document.Remark(severity, rule, inferred, library, message, details):
-            label = f"<b>{severity}</b> <code>{rule}</code>{' (inferred)' * inferred}"
+            label = f"<b>{severity}</b> <code>{rule}</code>{' (inferred)' if inferred else ''}"
             subject = f"{library}: " if library else ""
             return f"<p>{label} {_text(subject + message)}</p>{_fields(details)}"
         case document.Conclusion(text, passed):

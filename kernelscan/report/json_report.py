@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING
 
-from kernelscan.checks.kernels.rocm import releases
 from kernelscan.checks.verdict import InstallationVerdict, Releases, Verdict
 from kernelscan.devices.amd.gpus import AmdGpu
 from kernelscan.devices.fleet import machines
@@ -15,70 +13,84 @@ from kernelscan.model.inventory import NAMES_PER_GROUP, common_use, dotted
 from kernelscan.model.stored import Json
 from kernelscan.model.targets import capability
 from kernelscan.model.vendors import AMD, NVIDIA
-from kernelscan.policy.report import PackageReport, Run, Search, Suggestion
-from kernelscan.policy.rulings import Ruling
+from kernelscan.policy.result import (
+    Diagnostic,
+    Diff,
+    InstallationResult,
+    PackageResult,
+    Result,
+    Search,
+    Suggestion,
+)
 from kernelscan.report.document import Detail
 from kernelscan.version import SCHEMA_VERSION, __version__
 
-if TYPE_CHECKING:
-    from kernelscan.policy.changes import Diff
 
-
-def render(run: Run, detail: Detail) -> str:
+def render(result: Result, detail: Detail) -> str:
     document = {
         "schema_version": SCHEMA_VERSION,
         "kernelscan_version": __version__,
-        "passed": run.exit_code == 0,
-        "packages": [_package(report, detail) for report in run.reports],
-        "findings": [_finding(ruling) for ruling in run.rulings],
+        "passed": result.exit_code == 0,
+        "packages": [_package(package, detail) for package in result.packages],
+        "findings": [_finding(diagnostic) for diagnostic in result.shared],
         "errors": [
             {"source": error.source, "member": error.member or None, "message": error.cause}
-            for error in run.errors
+            for error in result.errors
         ],
     }
-    if run.installation:
-        document["overall"] = [_overall(overall) for overall in run.overall]
-        document["matrix"] = [
-            _matrix_row(row) | {"at_fault": row.at_fault} for row in run.matrix(NVIDIA)
-        ]
-        if run.judge and AMD in run.judge.vendors:
-            rows = run.matrix(AMD)
-            document["rocm_matrix"] = [_rocm_row(row) | {"at_fault": row.at_fault} for row in rows]
-    if use := common_use(report.package for report in run.reports):
+    if result.installation:
+        document |= _installation(result.installation)
+    if use := common_use(package.package for package in result.packages):
         document["workload"] = {
             "kernels": use.kernels,
             "unmatched": len(use.unmatched),
             "unmatched_kernels": use.unmatched,
             "recorded_on": list(map(capability, sorted(use.archs))),
         }
-    if run.fleet:
+    if result.fleet:
         document["fleet"] = {
-            "unknown_nodes": list(dict.fromkeys(node.name for node in run.fleet.unknown)),
-            "other_nodes": run.fleet.others,
+            "unknown_nodes": list(dict.fromkeys(node.name for node in result.fleet.unknown)),
+            "other_nodes": result.fleet.others,
         }
-    if run.suggestion is not None:
-        document["suggestion"] = _suggestion(run.suggestion) if run.suggestion else None
-        document["suggestion_message"] = run.suggestion.message
-    if run.search:
-        document["search"] = _search(run.search)
+    if result.suggestion is not None:
+        document["suggestion"] = _suggestion(result.suggestion) if result.suggestion else None
+        document["suggestion_message"] = result.suggestion.message
+    if result.search:
+        document["search"] = _search(result.search)
     return json.dumps(document, indent=2) + "\n"
 
 
-def _package(report: PackageReport, detail: Detail) -> Json:
-    package = report.package
-    facts = stored.dump(package, None if detail.all_kernels else NAMES_PER_GROUP)
-    for listed, library in zip(facts["rocm_libraries"], package.rocm_libraries, strict=True):
-        listed |= _releases(releases.of_library(library, package))
-    return {
-        **facts,
-        **({"layer": report.package.layer} if report.package.layer else {}),
-        "passed": report.passed,
-        "verdicts": [_verdict(verdict, report) for verdict in report.verdicts],
-        "findings": [_finding(ruling) for ruling in report.about(None)],
-        "matrix": list(map(_matrix_row, report.matrix(NVIDIA))),
-        "rocm_matrix": list(map(_rocm_row, report.matrix(AMD) if package.has_rocm_code else ())),
-        **({"diff": _diff(report.diff)} if report.diff else {}),
+def _package(result: PackageResult, detail: Detail) -> Json:
+    package = result.package
+    entry = stored.dump(package, None if detail.all_kernels else NAMES_PER_GROUP)
+    if package.rocm_libraries:
+        for library, info in zip(entry["rocm_libraries"], result.code[AMD].libraries, strict=True):
+            library |= _releases(info.rocm)
+    if package.layer:
+        entry["layer"] = package.layer
+    rocm_matrix = result.code[AMD].matrix if package.has_rocm_code else ()
+    entry |= {
+        "passed": result.passed,
+        "verdicts": [_verdict(verdict, result) for verdict in result.verdicts],
+        "findings": [_finding(diagnostic) for diagnostic in result.about(None)],
+        "matrix": [_matrix_row(verdict) for verdict in result.code[NVIDIA].matrix],
+        "rocm_matrix": [_rocm_row(verdict) for verdict in rocm_matrix],
     }
+    if result.diff:
+        entry["diff"] = _diff(result.diff)
+    return entry
+
+
+def _installation(installation: InstallationResult) -> Json:
+    matrices = installation.matrices
+    entry = {
+        "overall": [_overall(verdict) for verdict in installation.verdicts],
+        "matrix": [_matrix_row(row) | {"at_fault": row.at_fault} for row in matrices[NVIDIA]],
+    }
+    if AMD in matrices:
+        rows = matrices[AMD]
+        entry["rocm_matrix"] = [_rocm_row(row) | {"at_fault": row.at_fault} for row in rows]
+    return entry
 
 
 def _matrix_row(verdict: Verdict) -> Json:
@@ -107,18 +119,17 @@ def _releases(needed: Releases | None) -> Json:
 
 
 def _gpu(gpu: AnyGpu) -> Json:
-    return {
-        "name": gpu.name,
-        "compute_capability": gpu.compute_capability,
-        **({"vendor": "amd", "target": gpu.isa} if isinstance(gpu, AmdGpu) else {}),
-    }
+    entry = {"name": gpu.name, "compute_capability": gpu.compute_capability}
+    if isinstance(gpu, AmdGpu):
+        entry |= {"vendor": "amd", "target": gpu.isa}
+    return entry
 
 
 def _nodes(verdict: Verdict) -> Json:
     return {"nodes": verdict.nodes, "node_count": machines(verdict.nodes)} if verdict.nodes else {}
 
 
-def _verdict(verdict: Verdict, report: PackageReport) -> Json:
+def _verdict(verdict: Verdict, package: PackageResult) -> Json:
     return {
         "gpu": _gpu(verdict.gpu),
         "driver": verdict.driver,
@@ -133,12 +144,12 @@ def _verdict(verdict: Verdict, report: PackageReport) -> Json:
         "cache_bytes": verdict.cache_bytes,
         "minimum_driver": verdict.minimum_driver,
         **_releases(verdict.rocm),
-        "findings": [_finding(ruling) for ruling in report.about(verdict)],
+        "findings": [_finding(diagnostic) for diagnostic in package.about(verdict)],
     }
 
 
-def _finding(ruling: Ruling) -> Json:
-    finding = ruling.finding
+def _finding(diagnostic: Diagnostic) -> Json:
+    finding = diagnostic.finding
     return {
         "rule": finding.rule,
         "severity": finding.severity,
@@ -149,8 +160,8 @@ def _finding(ruling: Ruling) -> Json:
         "modules": finding.modules,
         "kernels": finding.kernels,
         "inferred": finding.inferred,
-        "fails_check": ruling.fails,
-        "ignored_because": ruling.ignored_by.reason if ruling.ignored_by else None,
+        "fails_check": diagnostic.fails,
+        "ignored_because": diagnostic.ignored_by.reason if diagnostic.ignored_by else None,
     }
 
 

@@ -1,21 +1,26 @@
-"""What a report for people says, and in which order. The answer comes first."""
+"""The layout of a report for people: what it says, and in which order. The answer comes first."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
 from kernelscan import wording
-from kernelscan.checks.kernels.package import installable
 from kernelscan.checks.verdict import Outcome, Verdict, joint_releases
-from kernelscan.model.inventory import Inventory, targets_of
+from kernelscan.model.inventory import targets_of
 from kernelscan.model.targets import processor_of
-from kernelscan.model.vendors import VENDORS, Vendor
-from kernelscan.policy.report import PackageReport, Run
-from kernelscan.policy.rulings import Ruling
-from kernelscan.report import contents, tables
+from kernelscan.model.vendors import VENDORS
+from kernelscan.policy.result import (
+    Diagnostic,
+    Diff,
+    InstallationResult,
+    PackageResult,
+    Result,
+    Search,
+)
+from kernelscan.report import tables
 from kernelscan.report.answer import InstallationAnswer
-from kernelscan.report.conclusion import conclusion
 from kernelscan.report.document import (
+    LOCAL_MARK,
     Block,
     Command,
     Conclusion,
@@ -26,131 +31,145 @@ from kernelscan.report.document import (
     Remark,
     Table,
     Unreadable,
+    span,
 )
-from kernelscan.report.fleet import fleet_summary
+from kernelscan.report.libraries import contents
+from kernelscan.report.matrix import matrix_table
+from kernelscan.report.summary import conclusion, fleet_summary
 
 _MOST_NOTES = 6
 
 
-def compose(run: Run, detail: Detail) -> list[Block]:
-    blocks: list[Block] = [Unreadable(str(error)) for error in run.errors]
-    blocks += fleet_summary(run)
-    if run.search:
-        blocks += _search(run, detail)
-    elif run.installation:
-        blocks += _installation(run, detail)
+def compose(result: Result, detail: Detail) -> list[Block]:
+    """The blocks of a report, from its first line to its last."""
+    result = result.for_reader()
+    blocks: list[Block] = [Unreadable(str(error)) for error in result.errors]
+    blocks += fleet_summary(result)
+    if result.search:
+        blocks += _search(result, result.search, detail)
+    elif result.installation:
+        blocks += _installation(result, result.installation, detail)
     else:
-        for report in run.reports:
-            blocks += _package(report, detail)
-        blocks += _remarks(run.rulings, detail)
-    if last_line := conclusion(run):
-        blocks.append(Conclusion(last_line, passed=not run.exit_code))
+        for package in result.packages:
+            blocks += _wheel(package, detail)
+        blocks += _remarks(result.shared, detail)
+    if last_line := conclusion(result):
+        blocks.append(Conclusion(last_line, passed=result.exit_code == 0))
     return [block for block in blocks if not isinstance(block, Table | Fields) or block.rows]
 
 
-def _search(run: Run, detail: Detail) -> Iterator[Block]:
-    assert run.search
-    yield Heading(tables.search_result(run))
-    if run.search.command:
-        yield Command(run.search.command)
-    yield tables.attempt_table(run.search.attempts)
-    for report in run.reports[-1:]:
-        yield from _assumptions(report.verdicts)
-        for verdict in report.verdicts:
-            yield from _verdict(report, verdict, detail)
-
-
-def _package(report: PackageReport, detail: Detail) -> Iterator[Block]:
-    package = report.package
-    shows_matrix = not (report.settings.devices or report.settings.required or report.diff)
-    platform = f" ({package.platform.rpartition('.')[2]})" if package.platform else ""
-    first = report.vendors[0]
-    results = installable(report.matrix(first), package) if shows_matrix else report.verdicts
-    # What it needs of ROCm says all that its version would.
-    said = {result.gpu.vendor for result in results if result.rocm and result.outcome.runs}
-    versions = (
-        (vendor, tables.rows_of(vendor).versions(package.seen_by(vendor)))
-        for vendor in report.vendors
-        if vendor not in said
-    )
-    built_with = ", ".join(f"{vendor.platform} {text}" for vendor, text in versions if text)
-    yield Heading(package.title + platform, _needs(built_with, results, shows_matrix))
+def _wheel(wheel: PackageResult, detail: Detail) -> Iterator[Block]:
+    """The part on one wheel: its name, its outcomes, its findings and its contents."""
+    package, vendor = wheel.package, wheel.vendors[0]
+    shows_matrix = not (wheel.settings.devices or wheel.settings.required or wheel.diff)
+    verdicts = wheel.code[vendor].installable_matrix if shows_matrix else wheel.verdicts
+    yield _wheel_heading(wheel, verdicts, shows_matrix)
     if not shows_matrix:
-        yield tables.verdict_table(report.verdicts, report.rulings)
-        yield from _assumptions(report.verdicts)
-    elif detail.room == 0:
-        yield tables.verdict_table(report.verdicts, report.rulings)
-    elif package.seen_by(first).has_code:
-        yield tables.rows_of(first).matrix_table(results, report.verdicts)
-        yield from _assumptions(results, report.verdicts)
-    if not report.diff:
-        yield from _other_vendors(package, report.vendors)
+        yield tables.verdict_table(wheel.verdicts, wheel.diagnostics)
+        yield from _assumptions(wheel.verdicts)
+    elif detail.most_findings == 0:
+        # The screen has no space for the matrix beside the detected GPU's findings.
+        yield tables.verdict_table(wheel.verdicts, wheel.diagnostics)
+    elif package.seen_by(vendor).has_code:
+        yield matrix_table(vendor, verdicts, wheel.verdicts)
+        yield from _assumptions(verdicts, wheel.verdicts)
+    if not wheel.diff:
+        yield from _other_vendors(wheel)
     if package.workload:
         yield Paragraph([f"Workload: {tables.workload_line([package])}."])
-    if report.diff:
-        old = report.diff.old
-        same = "" if report.diff.gpus else ": no GPU has another outcome"
-        built_for = f" ({old.platform})" if old.platform else ""
-        yield Paragraph([f"Compared with {old.title}{built_for}{same}"])
-        yield from tables.diff_tables(report.diff)[: 1 if detail.room is not None else None]
-    for verdict in report.verdicts:
-        yield from _verdict(report, verdict, detail)
-    yield from _remarks(list(map(report.shown, report.about(None))), detail)
-    if detail.verbose or (not report.diff and detail.room is None):
-        yield from _contents(report, detail)
+    if wheel.diff:
+        yield from _changes(wheel.diff, detail)
+    for verdict in wheel.verdicts:
+        yield from _verdict(wheel, verdict, detail)
+    yield from _remarks(wheel.about(None), detail)
+    if detail.verbose or not (wheel.diff or detail.is_shortened):
+        yield from contents(wheel, detail)
 
 
-def _other_vendors(package: Inventory, shown: Sequence[Vendor]) -> Iterator[Block]:
-    """One line, because most readers have GPUs of one vendor."""
-    for vendor in (vendor for vendor in package.vendors if vendor not in shown):
-        groups = [g for lib in package.seen_by(vendor).libraries for g in lib.judged_groups]
-        if groups:
-            targets = wording.counted(len(set(map(processor_of, targets_of(groups)))), "target")
-            line = f"It also has {vendor.platform} code for {targets}; name an {vendor.name} GPU"
-            yield Paragraph([f"{line} to judge that."], attached=True)
+def _wheel_heading(wheel: PackageResult, verdicts: Sequence[Verdict], is_matrix: bool) -> Heading:
+    """The first line: a wheel's name and platform, what it was built with, and what it needs."""
+    title, platform = wheel.package.title, wheel.package.platform
+    if platform:
+        title += f" ({platform.rpartition('.')[2]})"
+    # What it needs of ROCm says all that its version would.
+    needs_rocm = {each.gpu.vendor for each in verdicts if each.rocm and each.outcome.runs}
+    facts = []
+    for vendor in wheel.vendors:
+        versions = wheel.code[vendor].versions
+        if versions and vendor not in needs_rocm:
+            facts.append(f"{vendor.platform} {span(versions)}")
+    return Heading(title, ", ".join(facts + _needs(verdicts, is_matrix)))
 
 
-def _needs(first: str, results: Sequence[Verdict], is_matrix: bool) -> str:
-    """The driver or ROCm that some GPU of a matrix needs, or that all of the named GPUs need."""
-    branches = [result.minimum_driver for result in results if result.minimum_driver]
-    driver = f"needs driver {(min if is_matrix else max)(branches)}+" if branches else ""
-    releases = [result.rocm for result in results if result.rocm and result.outcome.runs]
-    rocm = (
-        min(releases, key=lambda r: r.oldest, default=None)
-        if is_matrix
-        else joint_releases(releases)
-    )
-    return ", ".join(filter(None, (first, driver, rocm and f"needs ROCm {rocm}")))
+def _needs(verdicts: Sequence[Verdict], is_matrix: bool) -> list[str]:
+    """The driver and ROCm that some GPU of a matrix needs, or that all of the named GPUs need."""
+    needs = []
+    drivers = [verdict.minimum_driver for verdict in verdicts if verdict.minimum_driver]
+    if drivers:
+        needs.append(f"needs driver {min(drivers) if is_matrix else max(drivers)}+")
+    releases = [verdict.rocm for verdict in verdicts if verdict.rocm and verdict.outcome.runs]
+    if releases and is_matrix:
+        needs.append(f"needs ROCm {min(releases, key=lambda each: each.oldest)}")
+    elif releases:
+        needs.append(f"needs ROCm {joint_releases(releases)}")
+    return needs
 
 
-def _assumptions(results: Sequence[Verdict], local: Sequence[Verdict] = ()) -> Iterator[Block]:
-    lines = [
-        f"{contents.LOCAL_MARK} this machine: {result.device if result.driver else result.gpu}"
-        for result in (*results, *local)
-        if result.local
-    ]
+def _assumptions(verdicts: Sequence[Verdict], detected: Sequence[Verdict] = ()) -> Iterator[Block]:
+    """The lines under a table that say which GPU is this machine's, and which driver was taken."""
+    lines = []
+    for verdict in (*verdicts, *detected):
+        if verdict.local:
+            machine = verdict.device if verdict.driver else verdict.gpu
+            lines.append(f"{LOCAL_MARK} this machine: {machine}")
     for vendor in VENDORS:
-        named = (r for r in results if r.gpu.vendor is vendor and not r.local)
-        versions = dict.fromkeys(result.driver for result in named)
-        lines += [f"On {vendor.stack} {each}." for each in versions if each and len(versions) == 1]
-        if None in versions:
-            where = "" if len(versions) == 1 else " where none is given"
+        drivers = {each.driver for each in verdicts if each.gpu.vendor is vendor and not each.local}
+        if None in drivers:
+            where = " where none is given" if len(drivers) > 1 else ""
             lines.append(f"Assumes {vendor.assumption}{where}; name yours with {vendor.hint}.")
+        elif len(drivers) == 1:
+            lines.append(f"On {vendor.stack} {drivers.pop()}.")
     if lines:
         yield Paragraph(lines)
 
 
+def _other_vendors(wheel: PackageResult) -> Iterator[Block]:
+    """One line on the code for each vendor that the report leaves out."""
+    for vendor in wheel.package.vendors:
+        if vendor in wheel.vendors:
+            continue
+        libraries = wheel.package.seen_by(vendor).libraries
+        groups = [group for library in libraries for group in library.judged_groups]
+        if groups:
+            processors = {processor_of(target) for target in targets_of(groups)}
+            targets = wording.counted(len(processors), "target")
+            line = f"It also has {vendor.platform} code for {targets}; name an {vendor.name} GPU"
+            yield Paragraph([f"{line} to judge that."], attached=True)
+
+
+def _changes(diff: Diff, detail: Detail) -> Iterator[Block]:
+    line = f"Compared with {diff.old.title}"
+    if diff.old.platform:
+        line += f" ({diff.old.platform})"
+    if not diff.gpus:
+        line += ": no GPU has another outcome"
+    yield Paragraph([line])
+    yield tables.changed_gpus(diff)
+    if not detail.is_shortened:
+        yield tables.changed_libraries(diff)
+        yield tables.changed_sizes(diff)
+
+
 def _verdict(
-    report: PackageReport, verdict: Verdict, detail: Detail, of: str = ""
+    package: PackageResult, verdict: Verdict, detail: Detail, prefix: str = "On"
 ) -> Iterator[Block]:
-    yield Heading(
-        f"{of}{' on' if of else 'On'} {_place(verdict, report.verdicts)}: {verdict.label}",
-        is_section=True,
-    )
+    """The section on one package and one GPU."""
+    gpu = _gpu_name(verdict, package.verdicts)
+    yield Heading(f"{prefix} {gpu}: {verdict.label}", is_section=True)
     if verdict.outcome is not Outcome.NO_CUDA_CODE:
         counts = [f"{count:,} {name}" for name, count in verdict.modules._asdict().items() if count]
-        is_traced = report.package.seen_by(verdict.gpu.vendor).workload
-        which = "that the workload loads" if is_traced else "with kernels"
+        has_workload = package.package.seen_by(verdict.gpu.vendor).workload
+        which = "that the workload loads" if has_workload else "with kernels"
         facts = [f"Modules {which}: {', '.join(counts) or 'none'}."]
         if verdict.stall_seconds[1]:
             whole, typical = verdict.stall_seconds, verdict.typical_stall_seconds
@@ -159,32 +178,33 @@ def _verdict(
         if verdict.minimum_driver:
             facts.append(f"Oldest driver: {verdict.minimum_driver}.")
         yield Paragraph([" ".join(facts)], attached=True)
-    yield from _remarks(list(map(report.shown, report.about(verdict))), detail)
+    yield from _remarks(package.about(verdict), detail)
 
 
-def _place(verdict: Verdict, among: Sequence[Verdict]) -> str:
-    differs = verdict.driver and any(other.driver != verdict.driver for other in among)
-    return verdict.device if differs else str(verdict.gpu)
+def _gpu_name(verdict: Verdict, among: Sequence[Verdict]) -> str:
+    """A verdict's GPU, with its driver if the others have different ones."""
+    if verdict.driver and any(other.driver != verdict.driver for other in among):
+        return verdict.device
+    return str(verdict.gpu)
 
 
-def _remarks(rulings: Sequence[Ruling], detail: Detail) -> Iterator[Block]:
-    notes = [ruling for ruling in rulings if ruling.level == "note" and not ruling.ignored_by]
-    hidden = set() if detail.verbose else set(map(id, notes[_MOST_NOTES:]))
-    if detail.room is not None:
-        by_weight = sorted(rulings, key=lambda ruling: not ruling.fails)
-        hidden = set(map(id, by_weight[max(detail.room, 1) :]))
+def _remarks(diagnostics: Sequence[Diagnostic], detail: Detail) -> Iterator[Block]:
+    """A remark for each finding that is shown, and the number of the others."""
+    hidden = _hidden_positions(diagnostics, detail)
     # The same error and fix often apply to several libraries.
     said: set[tuple[str, str]] = set()
-    for ruling in rulings:
-        if id(ruling) in hidden:
+    for position, diagnostic in enumerate(diagnostics):
+        if position in hidden:
             continue
-        finding = ruling.finding
-        details = [line for line in finding.details(detail.most_kernels) if line not in said]
-        if ruling.ignored_by:
-            details = [("Reason", ruling.ignored_by.reason)]
+        finding = diagnostic.finding
+        if diagnostic.ignored_by:
+            level, details = "ignored", [("Reason", diagnostic.ignored_by.reason)]
+        else:
+            level = "error" if diagnostic.fails else finding.severity
+            details = [line for line in finding.details(detail.most_kernels) if line not in said]
         said.update(details)
-        details = details[: 1 if detail.room == 0 else None]
-        level = "ignored" if ruling.ignored_by else "error" if ruling.fails else finding.severity
+        if detail.most_findings == 0:
+            details = details[:1]
         yield Remark(
             level, finding.rule.value, finding.inferred, finding.library, finding.message, details
         )
@@ -192,76 +212,132 @@ def _remarks(rulings: Sequence[Ruling], detail: Detail) -> Iterator[Block]:
         yield Paragraph([f"{wording.counted(len(hidden), 'more finding')}; -v shows all."])
 
 
-def _contents(report: PackageReport, detail: Detail) -> Iterator[Block]:
-    for vendor in report.vendors:
-        package, rows = report.package.seen_by(vendor), tables.rows_of(vendor)
-        yield rows.library_table(package, detail)
-        yield tables.compiler_table(package)
-        for library in contents.shown_libraries(package, Detail()) if detail.verbose else ():
-            yield Paragraph([library.path])
-            yield contents.group_table(library, rows.is_specialised)
+def _hidden_positions(diagnostics: Sequence[Diagnostic], detail: Detail) -> set[int]:
+    if detail.most_findings is not None:
+        failures_first = sorted(range(len(diagnostics)), key=lambda i: not diagnostics[i].fails)
+        return set(failures_first[max(detail.most_findings, 1) :])
+    if detail.verbose:
+        return set()
+    notes = [
+        position
+        for position, diagnostic in enumerate(diagnostics)
+        if diagnostic.level == "note" and not diagnostic.ignored_by
+    ]
+    return set(notes[_MOST_NOTES:])
 
 
-def _installation(run: Run, detail: Detail) -> Iterator[Block]:
-    name, overall = run.installation or "", run.overall
-    if len(overall) == 1:
-        only = overall[0]
-        yield Heading(name, f"{only.gpu}, {only.gpu.vendor.stack} {only.driver or 'not given'}")
-        yield from InstallationAnswer(run, overall[0], detail).blocks()
-        # This may be only the machine on which it is put together.
-        if only.local and run.vendors[0] is not only.gpu.vendor and detail.room is None:
-            yield tables.rows_of(run.vendors[0]).matrix_table(run.matrix(run.vendors[0]), ())
+def _installation(
+    result: Result, installation: InstallationResult, detail: Detail
+) -> Iterator[Block]:
+    """The report on an installation: the answer for each GPU, the details, and what to do next."""
+    gpu_count = len(installation.gpus)
+    if gpu_count == 0:
+        yield from _on_every_gpu(result, installation)
+    elif gpu_count == 1:
+        yield from _on_one_gpu(result, installation, detail)
     else:
-        results = overall or run.matrix(run.vendors[0])
-        yield Heading(
-            name, _needs(wording.counted(len(run.reports), "package"), results, not overall)
-        )
-        rulings = [ruling for _, ruling in run.every_ruling]
-        yield (
-            tables.verdict_table(results, rulings)
-            if overall
-            else tables.rows_of(run.vendors[0]).matrix_table(results, ())
-        )
-        yield from _assumptions(results)
-        if not overall and (line := tables.workload_line([r.package for r in run.reports])):
-            yield Paragraph([f"Workload: {line}."])
-        for verdict in overall:
-            yield Heading(f"On {_place(verdict, overall)}", is_section=True)
-            yield from InstallationAnswer(run, verdict, detail).blocks()
-    if detail.verbose or detail.all_kernels or not overall:
-        yield from _every_package(run, detail)
-    elif len(overall) > 1:
-        yield from _remarks([r for r in run.shown_shared_rulings if r.verdict is None], detail)
-    yield from _next_step(run, detail)
+        yield from _on_several_gpus(result, installation, detail)
+    if detail.verbose or detail.all_kernels or gpu_count == 0:
+        yield from _every_package(result, installation, detail)
+    elif gpu_count > 1:
+        yield from _remarks([each for each in result.shared if each.verdict is None], detail)
+    yield from _next_step(result, installation, detail)
 
 
-def _every_package(run: Run, detail: Detail) -> Iterator[Block]:
-    yield tables.package_table(run)
-    yield from _remarks(run.shown_shared_rulings, detail)
-    for report in run.reports:
-        if not report.package.vendors:
+def _on_every_gpu(result: Result, installation: InstallationResult) -> Iterator[Block]:
+    vendor = installation.vendors[0]
+    matrix = installation.matrices[vendor]
+    count = wording.counted(len(result.packages), "package")
+    yield Heading(installation.name, ", ".join([count, *_needs(matrix, is_matrix=True)]))
+    yield matrix_table(vendor, matrix)
+    yield from _assumptions(matrix)
+    if line := tables.workload_line([package.package for package in result.packages]):
+        yield Paragraph([f"Workload: {line}."])
+
+
+def _on_one_gpu(
+    result: Result, installation: InstallationResult, detail: Detail
+) -> Iterator[Block]:
+    verdict, vendor = installation.verdicts[0], installation.vendors[0]
+    gpu = verdict.gpu
+    yield Heading(installation.name, f"{gpu}, {gpu.vendor.stack} {verdict.driver or 'not given'}")
+    yield from InstallationAnswer(result, installation.gpus[0], detail).blocks()
+    # A machine with another vendor's GPU may be only the one on which it is put together.
+    if verdict.local and vendor is not gpu.vendor and not detail.is_shortened:
+        yield matrix_table(vendor, installation.matrices[vendor])
+
+
+def _on_several_gpus(
+    result: Result, installation: InstallationResult, detail: Detail
+) -> Iterator[Block]:
+    verdicts = installation.verdicts
+    count = wording.counted(len(result.packages), "package")
+    yield Heading(installation.name, ", ".join([count, *_needs(verdicts, is_matrix=False)]))
+    yield tables.verdict_table(verdicts, result.diagnostics)
+    yield from _assumptions(verdicts)
+    for gpu in installation.gpus:
+        yield Heading(f"On {_gpu_name(gpu.verdict, verdicts)}", is_section=True)
+        yield from InstallationAnswer(result, gpu, detail).blocks()
+
+
+def _every_package(
+    result: Result, installation: InstallationResult, detail: Detail
+) -> Iterator[Block]:
+    """The table of an installation's packages, and the findings about each."""
+
+    def is_shown(diagnostics: Sequence[Diagnostic]) -> bool:
+        return detail.verbose or any(diagnostic.level != "note" for diagnostic in diagnostics)
+
+    yield tables.package_table(installation, result.packages)
+    yield from _remarks(result.shared, detail)
+    for package in result.packages:
+        if not package.package.vendors:
             continue
-        for verdict in report.verdicts:
-            if detail.verbose or any(ruling.level != "note" for ruling in report.about(verdict)):
-                yield from _verdict(report, verdict, detail, of=report.package.title)
-        own = list(map(report.shown, report.about(None)))
-        if any(ruling.level != "note" for ruling in own) or detail.verbose:
-            yield Heading(report.package.title, is_section=True)
-            yield from _remarks(own, detail)
+        title = package.package.title
+        for verdict in package.verdicts:
+            if is_shown(package.about(verdict)):
+                yield from _verdict(package, verdict, detail, prefix=f"{title} on")
+        if is_shown(package.about(None)):
+            yield Heading(title, is_section=True)
+            yield from _remarks(package.about(None), detail)
         if detail.verbose:
-            yield from _contents(report, detail)
+            yield from contents(package, detail)
 
 
-def _next_step(run: Run, detail: Detail) -> Iterator[Block]:
-    is_stranded = any(set(verdict.culprits) & set(verdict.uncovered) for verdict in run.overall)
-    hints = [None if is_stranded else tables.without_code(run)]
-    if run.suggestion is not None:
+def _next_step(result: Result, installation: InstallationResult, detail: Detail) -> Iterator[Block]:
+    """The suggestion if one was asked for, and a line of hints."""
+    if result.suggestion is not None:
         yield Heading("Suggestion", is_section=True)
-        if run.suggestion.command:
-            yield Command(run.suggestion.command)
-        yield Paragraph([run.suggestion.message], attached=True)
-    elif any(ruling.fails for _, ruling in run.every_ruling) and run.overall and not run.is_image:
-        hints.append(None if is_stranded else "--suggest finds a fix.")
-    hints.append(None if detail.verbose else "-v shows all.")
-    if any(hints):
-        yield Paragraph([" ".join(filter(None, hints))])
+        if result.suggestion.command:
+            yield Command(result.suggestion.command)
+        yield Paragraph([result.suggestion.message], attached=True)
+    hints = []
+    if not any(verdict.blames_uncovered for verdict in installation.verdicts):
+        vendors = installation.vendors
+        if count := len(result.packages) - len(tables.with_code(result.packages, vendors)):
+            platforms = " or ".join(vendor.platform for vendor in vendors)
+            hints.append(f"No {platforms} code in {wording.counted(count, 'package')}.")
+        can_suggest = installation.gpus and not installation.is_image and result.suggestion is None
+        if can_suggest and any(diagnostic.fails for diagnostic in result.diagnostics):
+            hints.append("--suggest finds a fix.")
+    if not detail.verbose:
+        hints.append("-v shows all.")
+    if hints:
+        yield Paragraph([" ".join(hints)])
+
+
+def _search(result: Result, search: Search, detail: Detail) -> Iterator[Block]:
+    """The report of `find`: the release, those that were tried, and the findings of the last."""
+    if search.command:
+        yield Heading(f"Newest release that works: {search.attempts[-1].version}")
+        yield Command(search.command)
+    else:
+        tried = wording.counted(len(search.attempts), "release")
+        more = f"; {search.untried} older ones were not tried (--limit)" if search.untried else ""
+        yield Heading(f"No release of {search.requirement} works among the {tried} tried{more}.")
+    yield tables.attempt_table(search.attempts)
+    if result.packages:
+        last = result.packages[-1]
+        yield from _assumptions(last.verdicts)
+        for verdict in last.verdicts:
+            yield from _verdict(last, verdict, detail)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from kernelscan.policy.report import Run
+from kernelscan.policy.result import Result
 from kernelscan.report import document
 from kernelscan.report.document import Block, Cell, Detail
 from kernelscan.report.layout import compose
@@ -19,8 +19,8 @@ _MARKUP = re.compile(
 _NAMED_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
-def render(run: Run, detail: Detail) -> str:
-    return "\n\n".join(map(_drawn, compose(run, detail))) + "\n"
+def render(result: Result, detail: Detail) -> str:
+    return "\n\n".join(map(_drawn, compose(result, detail))) + "\n"
 
 
 def _drawn(block: Block) -> str:
@@ -49,9 +49,16 @@ def _drawn(block: Block) -> str:
 
 
 def _row(cells: Sequence[Cell]) -> str:
-    texts = ("; ".join(filter(None, c)) if isinstance(c, list) else str(c) for c in cells)
-    return f"| {' | '.join(map(_escaped, texts))} |"
+    texts = []
+    for cell in cells:
+        text = "; ".join(filter(None, cell)) if isinstance(cell, list) else str(cell)
+        texts.append(_escaped(text))
+    return f"| {' | '.join(texts)} |"
 
 
 def _escaped(text: str) -> str:
-    return _MARKUP.sub(lambda m: _NAMED_ENTITIES.get(m[0]) or f"&#{ord(m[0])};", plain(text))
+    return _MARKUP.sub(_entity, plain(text))
+
+
+def _entity(match: re.Match[str]) -> str:
+    return _NAMED_ENTITIES.get(match[0], f"&#{ord(match[0])};")

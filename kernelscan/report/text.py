@@ -1,4 +1,4 @@
-"""A document in 80 columns. Only ASCII is drawn, for old Windows consoles."""
+"""The text format, in 80 columns. Only ASCII is drawn, for old Windows consoles."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from itertools import zip_longest
 import click
 
 from kernelscan.checks.verdict import Outcome
-from kernelscan.policy.report import Run
+from kernelscan.policy.result import Result
 from kernelscan.report import document
-from kernelscan.report.conclusion import only_verdict
-from kernelscan.report.document import Block, Detail, Table
+from kernelscan.report.document import Block, Cell, Detail, Table
 from kernelscan.report.layout import compose
+from kernelscan.report.summary import only_verdict
 from kernelscan.wording import plain
 
 WIDTH = 79
@@ -34,17 +34,24 @@ _GAP = 2
 _NUMERIC = ("Modules", "Size", "Size before", "Size now")
 
 
-def render(run: Run, detail: Detail) -> str:
-    if not (run.reports or run.installation or run.search):
+def render(result: Result, detail: Detail) -> str:
+    """The report as text. The answer to a single question is shortened to fit on one screen."""
+    if not (result.packages or result.installation or result.search):
         return ""
-    is_one_screen = only_verdict(run) is not None and not (detail.verbose or detail.all_kernels)
-    for room in (None, 4, 3, 2, 1, 0) if is_one_screen else (None,):
-        page = _Page()
-        for block in compose(run, detail._replace(room=room)):
-            page.draw(block)
-        if (text := str(page)).count("\n") <= HEIGHT:
-            break
+    text = _drawn(result, detail)
+    if only_verdict(result) is not None and not (detail.verbose or detail.all_kernels):
+        for most_findings in (4, 3, 2, 1, 0):
+            if text.count("\n") <= HEIGHT:
+                break
+            text = _drawn(result, detail._replace(most_findings=most_findings))
     return text if detail.colour else click.unstyle(text)
+
+
+def _drawn(result: Result, detail: Detail) -> str:
+    page = _Page()
+    for block in compose(result, detail):
+        page.draw(block)
+    return str(page)
 
 
 def draw_table(table: Table) -> str:
@@ -54,6 +61,8 @@ def draw_table(table: Table) -> str:
 
 
 class _Page:
+    """The lines that have been drawn so far."""
+
     def __init__(self) -> None:
         self._lines: list[str] = []
 
@@ -72,11 +81,12 @@ class _Page:
             case document.Answer(_, label, lines):
                 self.gap()
                 for number, line in enumerate(lines):
-                    self._labelled("" if number else str(label), len(label) + 1, line)
+                    self._labelled(str(label) if number == 0 else "", len(label) + 1, line)
             case document.Fields(rows):
                 self.gap()
+                width = max(len(label) for label, _ in rows)
                 for label, text in rows:
-                    self._labelled(label, max(len(label) for label, _ in rows), text)
+                    self._labelled(label, width, text)
             case document.Command(text):
                 self._add("  " + plain(text))
             case document.Table():
@@ -114,31 +124,26 @@ class _Page:
         colour: str | None = None,
         bold: bool = False,
     ) -> None:
-        for number, line in enumerate(_wrapped(text, WIDTH - indent - hang)):
-            styled = click.style(line, fg=colour, bold=bold or None) if colour or bold else line
-            self._add(" " * (indent + (hang if number else 0)) + styled)
+        """Add wrapped text, whose lines after the first are indented by `hang` more."""
+        margin = indent
+        for line in _wrapped(text, WIDTH - indent - hang):
+            if colour or bold:
+                line = click.style(line, fg=colour, bold=bold or None)
+            self._add(" " * margin + line)
+            margin = indent + hang
 
     def table(self, table: Table, indent: int = 2) -> None:
         self.gap()
-        rows = [
-            [cell if isinstance(cell, list) else [cell] for cell in row]
-            for row in (table.header, *table.rows)
-        ]
+        rows = [[_lines_of(cell) for cell in row] for row in (table.header, *table.rows)]
         widths = _widths(rows, WIDTH - indent)
         for number, row in enumerate(rows):
-            columns = [
-                [(piece, part) for part in cell for piece in _wrapped(part, width) or [""]]
-                for cell, width in zip(row, widths, strict=True)
-            ]
-            for pieces in zip_longest(*columns, fillvalue=("", "")):
-                cells = [
-                    _styled(piece.rjust(width) if title in _NUMERIC else piece, part, not number)
-                    + " " * (0 if title in _NUMERIC else width - len(piece))
-                    for (piece, part), width, title in zip(
-                        pieces, widths, table.header, strict=True
-                    )
-                    if width
-                ]
+            columns = []
+            for cell, width, title in zip(row, widths, table.header, strict=True):
+                if width:
+                    columns.append(_cell_lines(cell, width, title in _NUMERIC, number == 0))
+            blanks = [" " * width for width in widths if width]
+            for parts in zip_longest(*columns):
+                cells = [part or blank for part, blank in zip(parts, blanks, strict=True)]
                 self._add((" " * indent + (" " * _GAP).join(cells)).rstrip())
 
     def _labelled(self, label: str, width: int, text: str) -> None:
@@ -154,10 +159,24 @@ class _Page:
         self._lines.append(line.replace("::", "\\::", 1) if is_command else line)
 
 
-def _styled(piece: str, cell: str, is_header: bool) -> str:
-    if piece and is_header:
-        return click.style(piece, dim=True)
-    return click.style(piece, fg=COLOURS[cell.value]) if isinstance(cell, Outcome) else piece
+def _lines_of(cell: Cell) -> list[str]:
+    return cell if isinstance(cell, list) else [cell]
+
+
+def _cell_lines(cell: Sequence[str], width: int, is_numeric: bool, is_header: bool) -> list[str]:
+    """The lines of a table's cell: wrapped, coloured and padded to its width."""
+    lines = []
+    for text in cell:
+        for line in _wrapped(text, width) or [""]:
+            if is_numeric:
+                line = line.rjust(width)
+            padding = " " * (width - len(line))
+            if line and is_header:
+                line = click.style(line, dim=True)
+            elif isinstance(text, Outcome):
+                line = click.style(line, fg=COLOURS[text.value])
+            lines.append(line + padding)
+    return lines
 
 
 def _wrapped(text: str, width: int) -> list[str]:
@@ -167,20 +186,21 @@ def _wrapped(text: str, width: int) -> list[str]:
     return textwrap.wrap(text, max(width, 1), break_on_hyphens=False)
 
 
-def _widths(rows: Sequence[Sequence[Sequence[str]]], room: int) -> list[int]:
-    """Wrap at spaces first, taking from the widest column; split names only when that fails."""
-    columns = [
-        [plain(str(part)) for cell in column for part in cell] for column in zip(*rows, strict=True)
-    ]
-    widths = [min(max(map(len, column)), room) for column in columns]
-    words = [
-        max((len(w) for part in column for w in part.split()), default=0) for column in columns
-    ]
-    room -= _GAP * (sum(map(bool, widths)) - 1)
-    for floors in ([max(word, 12) for word in words], words, [4] * len(widths)):
-        while sum(widths) > room:
-            slack = [index for index, width in enumerate(widths) if width > floors[index]]
-            if not slack:
+def _widths(rows: Sequence[Sequence[Sequence[str]]], space: int) -> list[int]:
+    """The width of each column. The widest is wrapped first, and words are split last."""
+    widths, longest_words = [], []
+    for column in zip(*rows, strict=True):
+        lines = [plain(str(line)) for cell in column for line in cell]
+        widths.append(min(max(map(len, lines)), space))
+        longest_words.append(max(map(len, " ".join(lines).split()), default=0))
+    visible = [width for width in widths if width]
+    space -= _GAP * (len(visible) - 1)
+    comfortable = [max(length, 12) for length in longest_words]
+    for narrowest in (comfortable, longest_words, [4] * len(widths)):
+        while sum(widths) > space:
+            can_shrink = [index for index, width in enumerate(widths) if width > narrowest[index]]
+            if not can_shrink:
                 break
-            widths[max(slack, key=widths.__getitem__)] -= 1
+            widest = max(can_shrink, key=lambda index: widths[index])
+            widths[widest] -= 1
     return widths

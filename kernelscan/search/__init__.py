@@ -1,1 +1,1 @@
-"""Looking through releases for one that works: `find` and `--suggest`."""
+"""The searches for a release that works: `find` and `--suggest`."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from kernelscan.devices.naming import AnyDevice, of_nvidia
 from kernelscan.devices.nvidia import drivers, tables
+from kernelscan.devices.nvidia.device import Device
 from kernelscan.errors import ReadError
 from kernelscan.model.inventory import Version, canonical_name, parse_version
 from kernelscan.text_files import read_text
@@ -18,6 +19,8 @@ VARIABLE = "KERNELSCAN_CUDA_INDEXES"
 
 
 class CudaIndex(NamedTuple):
+    """An index with some projects' builds for one CUDA version."""
+
     # The first is the one that the others extend.
     projects: tuple[str, ...]
     cuda: Version
@@ -40,28 +43,42 @@ def every_index() -> list[CudaIndex]:
         raise ReadError("it needs the columns projects,cuda,url in every row", path) from None
 
 
-def indexes_for(project: str, given: Sequence[AnyDevice], now: Version | None) -> list[CudaIndex]:
-    """Those whose CUDA suits the GPUs and their drivers, the likeliest first."""
-    if len(devices := of_nvidia(given)) < len(given):
+def indexes_for(project: str, gpus: Sequence[AnyDevice], now: Version | None) -> list[CudaIndex]:
+    """The project's indexes whose CUDA suits the GPUs and their drivers, the likeliest first.
+
+    `now` is the CUDA of the installed build.
+    """
+    devices = of_nvidia(gpus)
+    if len(devices) < len(gpus):
         return []
+    own = [index for index in every_index() if project in index.projects]
+    suitable = [index for index in own if _suits(index.cuda, devices)]
+    return sorted(suitable, key=lambda index: _rank(index.cuda, devices, now))
 
-    def suits(cuda: Version) -> bool:
-        return all(
-            tables.can_build(cuda, device.gpu.arch)
-            and device.driver.cuda >= drivers.cuda_to_run(cuda)
-            for device in devices
-        )
 
-    def distance(index: CudaIndex) -> tuple[bool, int]:
-        number = index.cuda[0] * 100 + index.cuda[1]
-        if now and suits(now):
-            # The toolkit could have built for the GPU, so the project has dropped it.
-            return index.cuda >= now, -number
-        if now and not all(tables.can_build(now, device.gpu.arch) for device in devices):
-            return False, abs(number - now[0] * 100 - now[1])
-        # New GPUs get builds from their first CUDA on, and old ones lose theirs early.
-        is_retired = any(tables.dropping_toolkit(device.gpu.arch) for device in devices)
-        return any(index.cuda > d.driver.cuda for d in devices), number if is_retired else -number
+def _suits(cuda: Version, devices: Sequence[Device]) -> bool:
+    """Whether a toolkit can build for all of these GPUs, and their drivers can run the result."""
+    needed = drivers.cuda_to_run(cuda)
+    return _can_build(cuda, devices) and all(device.driver.cuda >= needed for device in devices)
 
-    found = [index for index in every_index() if project in index.projects and suits(index.cuda)]
-    return sorted(found, key=distance)
+
+def _can_build(cuda: Version, devices: Sequence[Device]) -> bool:
+    return all(tables.can_build(cuda, device.gpu.arch) for device in devices)
+
+
+def _rank(cuda: Version, devices: Sequence[Device], now: Version | None) -> tuple[bool, int]:
+    """A key that sorts the CUDA whose build most likely has these GPUs first."""
+    number = _as_number(cuda)
+    if now and _suits(now, devices):
+        # The installed toolkit could have built for the GPU, so the project has dropped it.
+        return cuda >= now, -number
+    if now and not _can_build(now, devices):
+        return False, abs(number - _as_number(now))
+    is_newer_than_driver = any(cuda > device.driver.cuda for device in devices)
+    # New GPUs get builds from their first CUDA on, and old ones lose theirs early.
+    is_retired = any(tables.dropping_toolkit(device.gpu.arch) for device in devices)
+    return is_newer_than_driver, number if is_retired else -number
+
+
+def _as_number(cuda: Version) -> int:
+    return cuda[0] * 100 + cuda[1]

@@ -1,8 +1,8 @@
-"""What an installation becomes when one of its packages moves to another release."""
+"""A move: what an installation becomes when one of its packages changes to another release."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.version import InvalidVersion, Version
@@ -11,15 +11,17 @@ from kernelscan.checks.dependencies import DependencyGraph
 from kernelscan.model import requirements
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import Inventory, canonical_name
-from kernelscan.search.trials import RejectedError, Trials
+from kernelscan.search.screening import RejectedError, Screening
 
 if TYPE_CHECKING:
     from kernelscan.sources.index.client import Client
 
 
 class Move(NamedTuple):
-    result: InstalledSet
-    # By canonical name: the pins that an installer has to be told.
+    """The installation after a change, and what to tell an installer in order to get it."""
+
+    installation: InstalledSet
+    # Requirements, by canonical name.
     pins: dict[str, str]
 
 
@@ -31,88 +33,115 @@ def version_of(package: Inventory) -> Version | None:
 
 
 def move(
-    client: Client, trials: Trials, before: InstalledSet, culprit: int, version: Version
+    client: Client, screening: Screening, before: InstalledSet, culprit: int, version: Version
 ) -> Move:
-    """Everything that forbids the new release moves with it, by as little as it can."""
-    ownership, packages = DependencyGraph(before), before.packages
+    """Change the culprit to a version, and all that forbids that version by as little as it can."""
+    graph, packages = DependencyGraph(before), before.packages
     names = [canonical_name(package.name) for package in packages]
     current = version_of(packages[culprit])
     is_downgrade = current is not None and Version(version.public) < Version(current.public)
-    in_the_way = [
-        edge.source
-        for edge in ownership.requirers[culprit]
-        if not requirements.allows(edge.requirement, str(version))
-        # A build for another CUDA does not mix with this one's extensions.
-        or (edge.pins and version.local != (current and current.local))
-    ]
-    movers = list(dict.fromkeys([*in_the_way, *ownership.pinning(in_the_way)]))
-    movers = [index for index in movers if index != culprit]
-    moving = {culprit, *movers}
-    wanted = [f"{_with_extras(ownership, culprit)}=={version}"]
-    for index in movers:
-        if (installed := version_of(packages[index])) is None:
-            raise RejectedError(f"{packages[index].title} forbids it")
-        bound = "<=" if is_downgrade else ">="
-        wanted.append(f"{_with_extras(ownership, index)}{bound}{installed.public}")
-    carried = moving | set(ownership.required_by(moving))
-    constraints = [
-        f"{edge.requirement.name}{edge.requirement.specifier}"
-        for index in carried
-        for edge in ownership.requirers[index]
-        if edge.source not in carried and edge.source not in ownership.left_over
-        if edge.requirement.specifier and not edge.by_extra
-    ]
-    free = {*(names[index] for index in moving), *trials.suspects}
-    kept = [
-        f"{name}=={package.version}"
+    blockers = _blockers(graph, culprit, version)
+    wanted = [f"{_with_extras(graph, culprit)}=={version}"]
+    wanted += [_from_installed_version(graph, index, is_downgrade) for index in blockers]
+    moving = {culprit, *blockers}
+    affected = moving | set(graph.required_by(moving))
+    unpinned = {names[index] for index in moving} | set(screening.failed_dependencies)
+    installed = {
+        f"{name}=={package.version}": name
         for name, package in zip(names, packages, strict=True)
-        if name not in free and version_of(package)
-    ]
-    pins, unjudged = client.resolve(wanted, constraints, kept, lowest=not is_downgrade)
-    if unbuilt := [item.name for item in unjudged if item.name in free]:
-        raise RejectedError(f"{unbuilt[0]} has no wheel that allows it")
-    present = {f"{name}=={package.version}" for name, package in zip(names, packages, strict=True)}
-    changed = [pin for pin in pins if f"{canonical_name(pin.name)}{pin.specifier}" not in present]
-    arrived = trials.read(client, changed, names[culprit])
-    gone = {canonical_name(package.name) for package in arrived}
+        if version_of(package)
+    }
+    preferred = [pin for pin, name in installed.items() if name not in unpinned]
+    constraints = _constraints(graph, affected)
+    pins, without_wheel = client.resolve(wanted, constraints, preferred, lowest=not is_downgrade)
+    for item in without_wheel:
+        if item.name in unpinned:
+            raise RejectedError(f"{item.name} has no wheel that allows it")
+    changed = [pin for pin in pins if f"{canonical_name(pin.name)}{pin.specifier}" not in installed]
+    added = screening.read(client, changed, names[culprit])
+    removed = {canonical_name(package.name) for package in added}
     if not before.origin.is_installed:
-        staying = set(range(len(packages))) - carried
-        still_needed = {names[index] for index in ownership.required_by(staying)}
-        still_needed |= {canonical_name(pin.name) for pin in pins} | before.named
-        gone |= {names[index] for index in carried} - still_needed
-    after = before.with_packages(
-        [*(p for name, p in zip(names, packages, strict=True) if name not in gone), *arrived]
-    )
-    extras = {names[index]: _with_extras(ownership, index) for index in moving}
-    return Move(after, _to_name(after, arrived, extras, free))
+        # A fresh install leaves out what nothing needs any more.
+        resolved = {canonical_name(pin.name) for pin in pins}
+        removed |= _needed_only_by(graph, affected) - resolved - before.named
+    kept = [package for package in packages if canonical_name(package.name) not in removed]
+    after = before.with_packages([*kept, *added])
+    with_extras = {names[index]: _with_extras(graph, index) for index in moving}
+    return Move(after, _pins_to_name(after, added, with_extras, unpinned))
 
 
-def _has_kernels(package: Inventory) -> bool:
-    return package.has_cuda_code or package.has_rocm_code
+def _blockers(graph: DependencyGraph, culprit: int, version: Version) -> list[int]:
+    """The packages that forbid a version of the culprit, and those that pin them."""
+    current = version_of(graph.packages[culprit])
+    # A build for another CUDA does not mix with this one's extensions.
+    is_other_build = version.local != (current.local if current else None)
+    direct = []
+    for edge in graph.requirers[culprit]:
+        is_allowed = requirements.allows(edge.requirement, str(version))
+        if not is_allowed or (edge.pins and is_other_build):
+            direct.append(edge.source)
+    return [i for i in dict.fromkeys([*direct, *graph.pinning(direct)]) if i != culprit]
 
 
-def _with_extras(ownership: DependencyGraph, index: int) -> str:
-    """Its name with the extras that brought its GPU code, as in jax[cuda12]."""
-    extras = {
-        edge.extra
-        for edge in ownership.dependencies[index]
-        if edge.extra and edge.pins and _has_kernels(ownership.packages[edge.target])
-    }
-    name = canonical_name(ownership.packages[index].name)
+def _from_installed_version(graph: DependencyGraph, index: int, is_downgrade: bool) -> str:
+    """A requirement that lets a package move in the same direction as the culprit."""
+    installed = version_of(graph.packages[index])
+    if installed is None:
+        raise RejectedError(f"{graph.packages[index].title} forbids it")
+    operator = "<=" if is_downgrade else ">="
+    return f"{_with_extras(graph, index)}{operator}{installed.public}"
+
+
+def _constraints(graph: DependencyGraph, affected: set[int]) -> list[str]:
+    """What the packages that stay require of those that may change."""
+    constraints = []
+    for index in affected:
+        for edge in graph.requirers[index]:
+            stays = edge.source not in affected and edge.source not in graph.left_over
+            if stays and edge.requirement.specifier and not edge.by_extra:
+                constraints.append(f"{edge.requirement.name}{edge.requirement.specifier}")
+    return constraints
+
+
+def _needed_only_by(graph: DependencyGraph, affected: set[int]) -> set[str]:
+    """The names of the affected packages that no other package requires."""
+
+    def names(indexes: Iterable[int]) -> set[str]:
+        return {canonical_name(graph.packages[index].name) for index in indexes}
+
+    staying = set(range(len(graph.packages))) - affected
+    return names(affected) - names(graph.required_by(staying))
+
+
+def _with_extras(graph: DependencyGraph, index: int) -> str:
+    """A package's name with the extra that brought its GPU code, as in jax[cuda12]."""
+    extras = set()
+    for edge in graph.dependencies[index]:
+        target = graph.packages[edge.target]
+        if edge.extra and edge.pins and (target.has_cuda_code or target.has_rocm_code):
+            extras.add(edge.extra)
+    name = canonical_name(graph.packages[index].name)
+    if not extras:
+        return name
     # Several extras often bring the same packages.
-    return f"{name}[{min(extras, key=lambda extra: (len(extra), extra))}]" if extras else name
+    shortest = min(sorted(extras), key=len)
+    return f"{name}[{shortest}]"
 
 
-def _to_name(
-    after: InstalledSet, arrived: Iterable[Inventory], movers: dict[str, str], free: set[str]
+def _pins_to_name(
+    after: InstalledSet, added: Sequence[Inventory], moved: dict[str, str], unpinned: set[str]
 ) -> dict[str, str]:
-    """The movers, and the faulty dependencies that no pin would bring along."""
-    ownership = DependencyGraph(after)
-    pinned = {
-        canonical_name(after.packages[index].name)
-        for index, edges in ownership.requirers.items()
-        if any(edge.pins for edge in edges)
-    }
-    versions = {canonical_name(package.name): package.version for package in arrived}
-    named = [*movers, *sorted(free - pinned - set(movers))]
-    return {n: f"{movers.get(n, n)}=={versions[n]}" for n in named if n in versions}
+    """The pins of the moved packages, and of faulty dependencies that no pin would bring along.
+
+    `moved` gives each moved package's name with its extras.
+    """
+    brought_along = set()
+    for index, edges in DependencyGraph(after).requirers.items():
+        if any(edge.pins for edge in edges):
+            brought_along.add(canonical_name(after.packages[index].name))
+    versions = {canonical_name(package.name): package.version for package in added}
+    pins = {}
+    for name in [*moved, *sorted(unpinned - brought_along - set(moved))]:
+        if name in versions:
+            pins[name] = f"{moved.get(name, name)}=={versions[name]}"
+    return pins

@@ -1,4 +1,4 @@
-"""The newest release of a project that works."""
+"""The search of `find`: the newest release of a project that works."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import canonical_name
 from kernelscan.model.requirements import name_of
 from kernelscan.policy.check import check
-from kernelscan.policy.installation import check_installation
-from kernelscan.policy.report import Attempt, PackageReport, Run, Search
+from kernelscan.policy.result import Attempt, Result, Search
 from kernelscan.policy.settings import Settings
-from kernelscan.search.commands import index_flags
-from kernelscan.search.trials import RejectedError, Trials
-from kernelscan.sources.reader import Found, Reader
+from kernelscan.policy.subject import Include, Subject
+from kernelscan.search.install_commands import index_flags
+from kernelscan.search.screening import RejectedError, Screening, read_wheels
+from kernelscan.sources.reader import Reader
 from kernelscan.wording import command_line
 
 if TYPE_CHECKING:
@@ -23,10 +23,16 @@ if TYPE_CHECKING:
 
 
 def newest_working(
-    reader: Reader, settings: Settings, requirement: str, limit: int, with_deps: bool
-) -> Run:
+    reader: Reader,
+    settings: Settings,
+    include: Include,
+    requirement: str,
+    limit: int,
+    with_deps: bool,
+) -> Result:
+    """Try at most `limit` releases, from the newest, and stop at the first that passes."""
     project = re.split(r"[=~!<>(;@]", requirement)[0].replace(" ", "")
-    trials = Trials(settings, settings.devices)
+    screening = Screening(settings, settings.devices)
     releases = reader.client.releases(requirement)
     attempts: list[Attempt] = []
     errors: list[ReadError] = []
@@ -35,10 +41,9 @@ def newest_working(
         version, pin = str(release.version), f"{project}=={release.version}"
         try:
             if with_deps:
-                attempt = _with_dependencies(reader, settings, trials, release, pin)
+                attempt = _try_with_dependencies(reader, settings, include, release, pin, screening)
             else:
-                report = _alone(reader, settings, release)
-                attempt = Attempt(version, report, report.verdicts, passed=report.passed)
+                attempt = _try_wheel(reader, settings, include, release)
         except (RejectedError, UnresolvableError) as reason:
             attempt = Attempt(version, problem=str(reason))
         except ReadError as error:
@@ -48,28 +53,33 @@ def newest_working(
         if attempt.passed:
             command = command_line(["pip", "install", pin, *index_flags(reader.index)])
             break
-    result = Search(requirement, tuple(attempts), command, len(releases) - len(attempts))
-    reports = tuple(attempt.report for attempt in attempts if attempt.report)
-    return Run(reports, tuple(errors), search=result)
+    search = Search(requirement, tuple(attempts), command, untried=len(releases) - len(attempts))
+    packages = tuple(attempt.package for attempt in attempts if attempt.package)
+    return Result(packages, errors=tuple(errors), search=search)
 
 
-def _alone(reader: Reader, settings: Settings, release: Release) -> PackageReport:
-    packages, errors = Found.of(reader.client.read_all([release.wheel]))
-    if errors:
-        raise errors[0]
-    return check(packages[0], settings, all_kernels=reader.options.all_kernels)
+def _try_wheel(reader: Reader, settings: Settings, include: Include, release: Release) -> Attempt:
+    wheel = read_wheels(reader.client, [release.wheel])[0]
+    package = check([Subject.of_wheel(wheel, settings)], include).packages[0]
+    return Attempt(str(release.version), package, package.verdicts, passed=package.passed)
 
 
-def _with_dependencies(
-    reader: Reader, settings: Settings, trials: Trials, release: Release, pin: str
+def _try_with_dependencies(
+    reader: Reader,
+    settings: Settings,
+    include: Include,
+    release: Release,
+    pin: str,
+    screening: Screening,
 ) -> Attempt:
-    client, root = reader.client, name_of(pin)
+    client, project = reader.client, name_of(pin)
     reader.options.progress.step(f"trying {pin}")
-    trials.check_first_modules(client, release)
+    screening.check_first_modules(client, release)
     pins, unjudged = client.resolve([pin])
-    packages = trials.read(client, pins, root)
-    installation = InstalledSet(pin, tuple(packages), tuple(unjudged), named=frozenset([root]))
-    run = check_installation(installation, settings, all_kernels=reader.options.all_kernels)
-    trials.learn_of_installation(run.overall, packages, root)
-    own = next((r for r in run.reports if canonical_name(r.package.name) == root), None)
-    return Attempt(str(release.version), own, run.overall, passed=not run.exit_code)
+    packages = screening.read(client, pins, project)
+    installation = InstalledSet(pin, tuple(packages), tuple(unjudged), named=frozenset([project]))
+    result = check([Subject(installation, settings)], include)
+    assert result.installation
+    screening.learn_from(result.installation.verdicts, packages, project)
+    own = next((p for p in result.packages if canonical_name(p.package.name) == project), None)
+    return Attempt(str(release.version), own, result.verdicts, passed=result.exit_code == 0)

@@ -144,9 +144,8 @@ class Reader:
         )
 
     def naming_all_kernels(self) -> Reader:
-        """For a comparison. Remote wheels keep their sample, which the cache can serve."""
-        options = replace(self.options, name_kernels=self.options.name_kernels or (lambda _: True))
-        return Reader(options, self.index, self.files_read, self, self.workload)
+        """A reader for comparisons, which need every kernel's name whatever is shown."""
+        return replace(self, options=replace(self.options, name_kernels=lambda _: True))
 
     def for_installation(self, origin: Origin) -> Reader:
         """One that chooses wheels for an installed environment's own Python and platform."""

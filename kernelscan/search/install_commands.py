@@ -12,20 +12,27 @@ from kernelscan.wording import command_line
 
 def index_flags(index: IndexOptions) -> list[str]:
     words = ["--index-url", index.index_url] if index.index_url else []
-    return words + [word for url in index.extra_index_urls for word in ("--extra-index-url", url)]
+    for url in index.extra_index_urls:
+        words += ["--extra-index-url", url]
+    return words
 
 
 def install_command(
     origin: Origin, installer: str, requirements: Sequence[str], index: IndexOptions
 ) -> str:
-    flags = index_flags(index)
+    """The command that installs requirements into an installation, with its own tool."""
     if any(os.path.basename(path) == "uv.lock" for path in origin.files):
-        words = ["uv", "add"]
+        program = ["uv", "add"]
+    elif installer == "uv" and origin.python:
+        program = ["uv", "pip", "install", "--python", origin.python]
     elif installer == "uv":
-        words = ["uv", "pip", "install", *(["--python", origin.python] if origin.python else [])]
+        program = ["uv", "pip", "install"]
+    elif origin.python:
+        program = [origin.python, "-m", "pip", "install"]
     else:
-        words = [origin.python, "-m", "pip", "install"] if origin.python else ["pip", "install"]
-    if words[0] == "uv" and index.extra_index_urls:
+        program = ["pip", "install"]
+    flags = index_flags(index)
+    if program[0] == "uv" and index.extra_index_urls:
         # Otherwise uv takes a package only from the first index that has it.
         flags.append("--index-strategy=unsafe-best-match")
-    return command_line([*words, *requirements, *flags])
+    return command_line([*program, *requirements, *flags])

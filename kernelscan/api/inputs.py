@@ -1,4 +1,4 @@
-"""Python's arguments as requests."""
+"""The inputs of the public functions: paths, bytes and files, and the reader for them."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ Traces = Path | Sequence[Path] | None
 def reader(
     all_kernels: bool = False, index: IndexOptions | None = None, workload: Traces = ()
 ) -> Reader:
+    """A reader for the keywords that the public functions share."""
     options = ScanOptions(name_kernels=(lambda images: True) if all_kernels else None)
     traces = [path_text(trace, "each trace of workload") for trace in one_or_many(workload or ())]
     return Reader(options, index or IndexOptions()).with_workload(traces)
@@ -36,7 +37,7 @@ def path_text(path: Any, name: str) -> str:
 def read_local(
     source: Any, *, accept_reports: bool = False, all_kernels: bool = False, workload: Traces = ()
 ) -> Found:
-    """Raises ReadError unless all of it could be read."""
+    """The packages in a local input. Raises ReadError unless all of it could be read."""
     if isinstance(source, Package):
         return Found([source], [])
     return complete(
@@ -45,6 +46,7 @@ def read_local(
 
 
 def complete(found: Found) -> Found:
+    """What was found, if all of it could be read. Raises the first ReadError otherwise."""
     if found.errors:
         raise found.errors[0]
     return found

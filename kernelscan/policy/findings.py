@@ -1,0 +1,155 @@
+"""Findings that depend on what was asked: targets, a driver, a fleet, or several wheels at once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from kernelscan import wording
+from kernelscan.checks import required_targets
+from kernelscan.checks.kernels.package import backend_of, installable
+from kernelscan.checks.verdict import Finding, Rule, Verdict
+from kernelscan.devices.fleet import Fleet
+from kernelscan.devices.naming import of_nvidia
+from kernelscan.model.inventory import Inventory, canonical_name
+from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor
+from kernelscan.policy.prediction import Prediction
+from kernelscan.policy.settings import Settings
+
+NO_COUNTERPART = Finding(
+    rule=Rule.REGRESSION,
+    severity="error",
+    message="none of the baselines has this name and platform, so nothing was compared.",
+    maintainer_advice="add a baseline for it.",
+)
+
+
+def no_gpu_code(prediction: Prediction) -> list[Finding]:
+    """The finding that a subject has nothing to judge, unless another finding says so already."""
+    subject, settings, verdicts = prediction.subject, prediction.settings, prediction.verdicts
+    if subject.is_wheel:
+        package, vendor = prediction.packages[0], prediction.vendors[0]
+        if package.seen_by(vendor).has_code or verdicts or subject.old_wheels or settings.required:
+            return []
+        return [finding.without_effect() for finding in backend_of(vendor).no_code(package)]
+    found: list[Finding] = []
+    for vendor in dict.fromkeys(verdict.gpu.vendor for verdict in verdicts) or prediction.vendors:
+        if not any(verdict.culprits for verdict in verdicts if verdict.gpu.vendor is vendor):
+            found += _no_code_in_any(prediction.packages, vendor)
+    if settings.devices:
+        return found
+    return [finding.without_effect() for finding in found]
+
+
+def _no_code_in_any(packages: Sequence[Inventory], vendor: Vendor) -> Iterable[Finding]:
+    backend = backend_of(vendor)
+    for package in packages:
+        has_code = package.seen_by(vendor).has_code or backend.makes_code(package)
+        if has_code or any(backend.unreadable(package)):
+            return ()
+    # A package that is made for GPUs has the more telling reason.
+    example = next((package for package in packages if package.vendors), Inventory(""))
+    return backend.no_code(example)
+
+
+def wrong_targets(package: Inventory, settings: Settings) -> Iterator[Finding]:
+    """The findings of `require`, `exact` and `forbid-ptx`."""
+    for vendor in VENDORS:
+        targets = [target for target in settings.required if target.vendor is vendor]
+        if not targets:
+            # A list says nothing about the code of a vendor that it does not name.
+            continue
+        seen, backend = package.seen_by(vendor), backend_of(vendor)
+        if seen.has_code:
+            yield from required_targets.missing_targets(seen, targets, settings.strict)
+            faults = backend.unreadable(package)
+        else:
+            # Code that is made at run time holds no target.
+            precompiled = replace(package, module_loaders=(), nvrtc_users=(), rocm_loaders=())
+            faults = backend.no_code(precompiled)
+        for finding in faults:
+            yield replace(finding, severity="error", outcome=None)
+        if settings.exact:
+            yield from required_targets.unexpected_targets(seen, targets)
+    if settings.forbid_ptx:
+        yield from required_targets.forbidden_ptx(package)
+
+
+def driver_too_old(prediction: Prediction) -> Iterator[Finding]:
+    """A finding if a driver was named without a GPU, and no GPU works on that driver."""
+    subject, driver = prediction.subject, prediction.settings.parsed_driver
+    if not driver or of_nvidia(prediction.devices) or subject.old_wheels:
+        return
+    matrix = prediction.package_matrix(0, NVIDIA) if subject.is_wheel else prediction.matrix(NVIDIA)
+    branches = [int(verdict.minimum_driver) for verdict in matrix if verdict.minimum_driver]
+    if branches and min(branches) > driver.number:
+        yield Finding(
+            rule=Rule.DRIVER_TOO_OLD,
+            severity="error",
+            message=f"it needs driver {min(branches)} or newer on every GPU, not "
+            f"{driver.described}.",
+            installer_advice=f"install driver {min(branches)} or newer.",
+            maintainer_advice=f"build with CUDA {driver.cuda[0]}.",
+        )
+
+
+def doubtful_nodes(fleet: Fleet | None) -> Iterator[Finding]:
+    """A finding for each node of a fleet whose GPU was guessed, or is not known at all."""
+    if fleet is None:
+        return
+    for node in fleet.nodes:
+        if node.doubt and node.gpu:
+            yield Finding(
+                rule=Rule.UNKNOWN_NODE,
+                severity="warning",
+                library=node.name,
+                message=f"taken as {node.gpu}, but {node.doubt}.",
+            )
+        elif node.doubt:
+            yield Finding(
+                rule=Rule.UNKNOWN_NODE,
+                severity="error",
+                library=node.name,
+                message=f"this node was not judged: {node.doubt.rstrip('.')}.",
+                installer_advice="list its GPU, or ignore it with a reason.",
+            )
+
+
+def inconsistent_wheels(wheels: Sequence[Prediction]) -> Iterator[Finding]:
+    """A warning for each wheel that serves a GPU worse than another wheel of its release."""
+    releases: dict[tuple[str, str], list[Prediction]] = defaultdict(list)
+    for wheel in wheels:
+        package = wheel.packages[0]
+        if package.version:
+            releases[canonical_name(package.name), package.version].append(wheel)
+    for release in releases.values():
+        if len(release) > 1:
+            yield from _behind_the_others(release)
+
+
+def _behind_the_others(wheels: Sequence[Prediction]) -> Iterator[Finding]:
+    packages = [wheel.packages[0] for wheel in wheels]
+    vendors = [vendor for vendor in VENDORS if any(vendor in wheel.vendors for wheel in wheels)]
+    matrices = []
+    for wheel in wheels:
+        matrix: list[Verdict] = []
+        for vendor in vendors:
+            matrix += installable(wheel.package_matrix(0, vendor), *packages)
+        matrices.append(matrix)
+    by_gpu = zip(*matrices, strict=True)
+    best = [min(verdicts, key=lambda verdict: verdict.outcome.badness) for verdicts in by_gpu]
+    for package, matrix in zip(packages, matrices, strict=True):
+        behind = [
+            f"{own.gpu.by_example} {own.label} instead of {other.label}"
+            for own, other in zip(matrix, best, strict=True)
+            if own.outcome.badness > other.outcome.badness
+        ]
+        if behind:
+            yield Finding(
+                rule=Rule.INCONSISTENT_WHEELS,
+                severity="warning",
+                message=f"the {package.tag or package.source} wheel of {package.title} supports "
+                f"different GPUs from the others: {wording.listed(behind)}.",
+                maintainer_advice="give every platform the same list of architectures.",
+            )

@@ -1,0 +1,215 @@
+"""The lines that sum up a whole result: its conclusion, and the count of a fleet's nodes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from kernelscan import wording
+from kernelscan.checks.verdict import InstallationVerdict, Outcome, Rule, Verdict
+from kernelscan.devices.fleet import Fleet, machines
+from kernelscan.model.vendors import NVIDIA, VENDORS
+from kernelscan.policy.result import Diagnostic, Result
+from kernelscan.report.document import Block, Fields, Heading
+
+_LINE_WIDTH = 79
+_PREDICATES = {
+    Outcome.RECOMPILE: "needs a recompile",
+    Outcome.JIT: "needs jit",
+    Outcome.PARTIAL: "is partial",
+    Outcome.FAILS: "fails",
+}
+# From the best to the worst.
+_NODE_STATES = ("run", "stall", "fail", "unknown")
+_MOST_REASONS = 4
+
+
+def only_verdict(result: Result) -> Verdict | None:
+    """The verdict of a run that asked one question: one subject, on one GPU."""
+    is_one_subject = result.installation or len(result.packages) == 1
+    if is_one_subject and len(result.verdicts) == 1 and not result.search:
+        return result.verdicts[0]
+    return None
+
+
+def conclusion(result: Result) -> str | None:
+    """The last line of a report. None if the run only described its inputs."""
+    if result.errors:
+        return f"Incomplete: {wording.counted(len(result.errors), 'input')} could not be read."
+    if result.search:
+        return None
+    failed = dict.fromkeys(each.finding.rule for each in result.diagnostics if each.fails)
+    if failed:
+        return _failed(", ".join(failed), only_verdict(result))
+    if any(package.is_gated for package in result.packages):
+        return _passed(_caveats(result), only_verdict(result))
+    return None
+
+
+def _failed(rules: str, verdict: Verdict | None) -> str:
+    # The outcome may be fine, and something else have failed.
+    if verdict is None or verdict.outcome is Outcome.NATIVE:
+        return f"Failed: {rules}."
+    answer = _outcome_in_words(verdict)
+    return _first_that_fits(
+        f"Failed: {answer} ({rules}).", f"Failed: {answer}.", f"Failed: {rules}."
+    )
+
+
+def _passed(caveats: Sequence[str], verdict: Verdict | None) -> str:
+    passed = f"Passed, with {' and '.join(caveats)}" if caveats else "Passed"
+    if verdict is None:
+        return f"{passed}."
+    if reason := _why_not_covered(verdict):
+        return _first_that_fits(f"Not checked: {reason}.", f"Not checked: {verdict.label}.")
+    answer, gpu = _outcome_in_words(verdict), verdict.gpu
+    endings = []
+    if verdict.outcome.runs and verdict.stall_seconds[1]:
+        typical = wording.duration_range(verdict.typical_stall_seconds)
+        endings.append(f"{answer}, typically {typical}")
+    if verdict.outcome is Outcome.NATIVE and gpu.vendor.pass_means:
+        claim = f"{gpu.vendor.pass_means} ({gpu.name})"
+        if verdict.rocm:
+            claim += f", with ROCm {verdict.rocm}"
+        endings += [f"{verdict.package} {claim}", claim, gpu.vendor.pass_means]
+    else:
+        endings += [answer, f"{verdict.label} on {gpu.name}", verdict.label]
+    return _first_that_fits(*(f"{passed}: {ending}." for ending in endings))
+
+
+def _caveats(result: Result) -> list[str]:
+    """What a pass does not cover, such as "2 files not read"."""
+    uncovered: set[int] = set()
+    if result.installation:
+        uncovered.update(*(verdict.uncovered for verdict in result.installation.verdicts))
+    parts = 0
+    for package in result.packages:
+        libraries = {each.finding.library for each in package.diagnostics if _is_not_judged(each)}
+        parts += len(libraries - {None, ""})
+    ignored = [each for each in result.diagnostics if each.ignored_by]
+    unread = [
+        diagnostic
+        for diagnostic in result.diagnostics
+        if diagnostic.finding.rule is Rule.UNREAD_FILE and not diagnostic.ignored_by
+    ]
+    skipped = [diagnostic for diagnostic in result.shared if _is_not_judged(diagnostic)]
+    counts = [
+        (len(uncovered), "package", "not covered"),
+        (parts, "part", "not judged"),
+        (len(unread), "file", "not read"),
+        (len(ignored), "finding", "ignored"),
+        (len(skipped), "package", "not judged"),
+    ]
+    return [f"{wording.counted(count, noun)} {what}" for count, noun, what in counts if count]
+
+
+def _is_not_judged(diagnostic: Diagnostic) -> bool:
+    return diagnostic.finding.rule is Rule.NOT_JUDGED and diagnostic.level != "note"
+
+
+def _outcome_in_words(verdict: Verdict) -> str:
+    gpu = verdict.gpu.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+    if verdict.outcome is Outcome.NO_CUDA_CODE:
+        platform = verdict.gpu.vendor.platform
+        return _why_not_covered(verdict) or f"no {platform} code to judge on {gpu}"
+    if verdict.outcome is Outcome.NATIVE:
+        return f"native on {gpu}"
+    subject = verdict.package
+    if isinstance(verdict, InstallationVerdict) and verdict.at_fault:
+        subject = verdict.at_fault[0]
+    return f"{subject} {_PREDICATES[verdict.outcome]} on {gpu}"
+
+
+def _why_not_covered(verdict: Verdict) -> str | None:
+    """The reason why the GPU code that a package does have says nothing about this GPU."""
+    if verdict.outcome is not Outcome.NO_CUDA_CODE:
+        return None
+    verdict = _of_first_culprit(verdict)
+    brief = next((finding.brief for finding in verdict.findings if finding.outcome), "")
+    return f"{verdict.package} {brief}" if brief else None
+
+
+def _of_first_culprit(verdict: Verdict) -> Verdict:
+    """The verdict of an installation's first culprit. Any other verdict stays as it is."""
+    if isinstance(verdict, InstallationVerdict) and verdict.culprits:
+        return verdict.contributions[verdict.culprits[0]].verdict
+    return verdict
+
+
+def _first_that_fits(*lines: str) -> str:
+    """The first of these that fits on one line, or else the last."""
+    return next((line for line in lines if len(line) <= _LINE_WIDTH), lines[-1])
+
+
+def state_of(outcome: Outcome) -> str:
+    """An outcome as one of "run", "stall" and "fail"."""
+    if outcome is Outcome.NATIVE:
+        return "run"
+    return "stall" if outcome.runs else "fail"
+
+
+def fleet_summary(result: Result) -> Iterator[Block]:
+    """How many nodes of a fleet run, stall and fail, and why."""
+    fleet, verdicts = result.fleet, result.verdicts
+    if not fleet:
+        return
+    nodes = _nodes_by_state(fleet, verdicts)
+    yield _fleet_heading(fleet, nodes)
+    rows = []
+    for state in ("fail", "unknown", "stall"):
+        reasons = sorted(nodes[state].items(), key=lambda item: -machines(item[1]))
+        shown = reasons[:_MOST_REASONS]
+        if rest := [name for _, names in reasons[_MOST_REASONS:] for name in names]:
+            shown.append(("other causes", rest))
+        for reason, names in shown:
+            rows.append((f"{machines(names)} {state}", f"{reason} ({_examples(names, verdicts)})"))
+    yield Fields(rows)
+
+
+def _nodes_by_state(fleet: Fleet, verdicts: Sequence[Verdict]) -> dict[str, dict[str, list[str]]]:
+    """The nodes' names by state and reason. A node counts once, by its worst GPU and package."""
+    entries = []
+    for verdict in verdicts:
+        state, reason = state_of(verdict.effective_outcome), _reason(verdict)
+        entries += [(name, state, reason) for name in verdict.nodes]
+    entries += [(node.name, "unknown", "its GPU is not known") for node in fleet.unknown]
+    entries.sort(key=lambda entry: _NODE_STATES.index(entry[1]))
+    worst = {name: (state, reason) for name, state, reason in entries}
+    nodes: dict[str, dict[str, list[str]]] = {state: defaultdict(list) for state in _NODE_STATES}
+    for name, (state, reason) in worst.items():
+        nodes[state][reason].append(name)
+    return nodes
+
+
+def _fleet_heading(fleet: Fleet, nodes: dict[str, dict[str, list[str]]]) -> Heading:
+    total, parts = 0, []
+    for state, by_reason in nodes.items():
+        count = sum(machines(names) for names in by_reason.values())
+        total += count
+        if count or state != "unknown":
+            parts.append(f"{count} {state}")
+    present = {node.vendor for node in fleet.nodes}
+    makers = " or ".join(vendor.name for vendor in VENDORS if vendor in present) or NVIDIA.name
+    title = f"{wording.counted(total, 'node')} with an {makers} GPU: {', '.join(parts)}"
+    return Heading(title, f"{machines(fleet.others)} without one" if fleet.others else "")
+
+
+def _examples(nodes: Sequence[str], verdicts: Sequence[Verdict]) -> str:
+    """A few of these nodes' GPUs, and a few of their names."""
+    chosen = set(nodes)
+    gpus = dict.fromkeys(each.gpu.name for each in verdicts if not chosen.isdisjoint(each.nodes))
+    names = wording.listed(nodes, 3)
+    return f"{wording.listed(gpus, 3)}; {names}" if gpus else names
+
+
+def _reason(verdict: Verdict) -> str:
+    """Why a verdict's nodes are in their state."""
+    if verdict.obstacle:
+        return verdict.obstacle
+    if verdict.outcome is Outcome.NO_CUDA_CODE:
+        return f"{verdict.package} has no {verdict.gpu.vendor.platform} code to judge"
+    if not verdict.outcome.runs:
+        verdict = _of_first_culprit(verdict)
+    if isinstance(verdict, InstallationVerdict):
+        return verdict.summary
+    return f"{verdict.package}: {verdict.summary}"
