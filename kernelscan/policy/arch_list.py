@@ -63,7 +63,7 @@ def parse_arch_list(text: str) -> tuple[Target, ...]:
     # With -code, -arch names only the virtual architecture.
     typed = _ARCH_FLAG.sub("" if _CODE_FLAG.search(typed) else _expand_arch_flag, typed)
     words = re.split(r"[\s;,\[\]]+", _GENCODE.sub(" ", _CODE_FLAG.sub(" ", typed)))
-    targets = {target for word in words if word for target in _parse_word(word)}
+    targets = {target for word in filter(None, words) for target in _parse_word(word)}
     if not targets:
         raise UsageError("the list of required targets is empty")
     return tuple(in_order(targets))
