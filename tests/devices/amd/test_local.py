@@ -41,7 +41,7 @@ def test_the_recorded_overrides_and_second_gpus(monkeypatch, row):
     taken = amd_local.detect()[0].taken_for
     assert (taken.isa if taken else "") == row["isa_seen_by_hip"]
     verdict = kernelscan.scan(r.TRUTH / row["file"]).check("local")
-    assert bool(verdict) == (row["result_per_kernel"] == "hipSuccess")
+    assert verdict.outcome.runs == (row["result_per_kernel"] == "hipSuccess")
 
 
 @pytest.mark.parametrize(
