@@ -89,13 +89,13 @@ class ChangedTree:
         self, before: FileTree, removed: Iterable[str], added: Mapping[str, Binary]
     ) -> None:
         self._before = before
-        self._removed = {before.real_path(path) for path in removed}
+        self._removed = {with_real_folder(before, path) for path in removed}
         self._added = WheelTree({with_real_folder(before, path): added[path] for path in added})
 
     def real_path(self, path: str) -> str:
-        # A new file takes the place of a link of its name.
+        # A link that is removed or replaced no longer leads anywhere.
         place = with_real_folder(self._before, path)
-        if self._added.is_file(place):
+        if place in self._removed or self._added.is_file(place):
             return self._added.real_path(place)
         return self._before.real_path(path)
 
@@ -107,9 +107,10 @@ class ChangedTree:
         return self._added.is_folder(self.real_path(path)) or self._before.is_folder(path)
 
     def names(self, folder: str) -> list[str]:
-        names = set(self._added.names(self.real_path(folder)))
-        for name in self._before.names(folder):
-            if self._before.real_path(posixpath.join(folder, name)) not in self._removed:
+        real = self.real_path(folder)
+        names = set(self._added.names(real))
+        for name in self._before.names(real):
+            if posixpath.join(real, name) not in self._removed:
                 names.add(name)
         return sorted(names)
 

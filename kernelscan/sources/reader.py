@@ -34,6 +34,8 @@ class IndexOptions:
 
 
 class Found(NamedTuple):
+    """The packages that were read, and the errors of those that were not."""
+
     packages: list[Inventory]
     errors: list[ReadError]
 
@@ -48,6 +50,8 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
+    """Reads requests into packages and installations, with one set of options."""
+
     options: ScanOptions = field(default_factory=ScanOptions)
     index: IndexOptions = field(default_factory=IndexOptions)
 
@@ -66,6 +70,7 @@ class Reader:
         return Client(self.options, **vars(self.index))
 
     def packages(self, wanted: Iterable[requests.PackageRequest]) -> Found:
+        """Read packages that are each judged alone. An error in one does not stop the others."""
         scanned: list[Scanned] = []
         for request in wanted:
             if isinstance(request, requests.LocalPath | requests.SavedReport):
@@ -78,14 +83,16 @@ class Reader:
         return Found(self._attributed([[package] for package in packages], errors), errors)
 
     def installation(self, request: requests.InstallationRequest) -> InstalledSet:
+        """Read an environment, an image or a resolved set of wheels."""
         found = self._installation(request)
         return found.with_packages(self._attributed([found.packages], found.errors))
 
     def anew(self) -> Reader:
-        """Without the indexes that a requirements file has added."""
+        """A reader with a client of its own, without the indexes that a requirements file added."""
         return replace(self, parent=None)
 
     def with_workload(self, traces: Sequence[str]) -> Reader:
+        """A reader that matches what it reads with the kernels of these traces."""
         if not traces:
             return self
         from kernelscan.sources.traces.traces import read_workload
@@ -97,34 +104,47 @@ class Reader:
     def _attributed(
         self, installations: Sequence[Sequence[Inventory]], errors: Sequence[ReadError]
     ) -> list[Inventory]:
+        """The packages, each with the kernels of the workload that it holds."""
         if self.workload is None:
             return [package for packages in installations for package in packages]
         from kernelscan.sources.traces.attribution import attribute, require_a_match
 
-        found = [p for packages in installations for p in attribute(self.workload, packages)]
+        found: list[Inventory] = []
+        for packages in installations:
+            found += attribute(self.workload, packages)
         if not errors:
             require_a_match(self.workload, found)
         return found
 
     def _installation(self, request: requests.InstallationRequest) -> InstalledSet:
-        if isinstance(request, requests.Environment) and request.path and not request.conda_name:
-            request = requests.image(request.path) or request
+        # The readers are imported late, so that a scan of a wheel loads none of them.
         if isinstance(request, requests.Image):
-            from kernelscan.sources.images.reader import read_image
-
-            self.files_read.append(request.location)
-            index = self.index
-            return read_image(
-                request.location, request.tag, index.platform, self.options, index.use_cache
-            )
+            return self._image(request)
         if isinstance(request, requests.Environment):
-            if request.path and not request.conda_name and recognition.is_root(request.path):
+            return self._environment(request)
+        return self._dependencies(request)
+
+    def _image(self, request: requests.Image) -> InstalledSet:
+        from kernelscan.sources.images.reader import read_image
+
+        self.files_read.append(request.location)
+        return read_image(
+            request.location, request.tag, self.index.platform, self.options, self.index.use_cache
+        )
+
+    def _environment(self, request: requests.Environment) -> InstalledSet:
+        if request.path and not request.conda_name:
+            if image := requests.image(request.path):
+                return self._image(image)
+            if recognition.is_root(request.path):
                 from kernelscan.sources.images.reader import read_root
 
                 return read_root(request.path, self.options)
-            from kernelscan.sources.installed.reader import read_requested
+        from kernelscan.sources.installed.reader import read_requested
 
-            return read_requested(request.path, request.conda_name, self.options)
+        return read_requested(request.path, request.conda_name, self.options)
+
+    def _dependencies(self, request: requests.Dependencies) -> InstalledSet:
         texts = [_installable(item) for item in request.wanted]
         found = self.client.read_installation(texts, request.files, request.extras, request.groups)
         self.files_read.extend([*request.files, *found.files_read])
@@ -148,7 +168,7 @@ class Reader:
         return replace(self, options=replace(self.options, name_kernels=lambda _: True))
 
     def for_installation(self, origin: Origin) -> Reader:
-        """One that chooses wheels for an installed environment's own Python and platform."""
+        """A reader that chooses wheels for an installed environment's own Python and platform."""
         if not origin.is_installed:
             return self
         platform = self.index.platform or origin.platform

@@ -24,7 +24,15 @@ _BARE_NAME = re.compile(r"(?!.*-\d+(-|$))[A-Za-z0-9][\w-]*(\[[\w\s,.-]+\])?")
 # A folder that a build did not produce, or a mistyped subcommand, must not be judged by a
 # stranger's package of that name.
 _NEVER_PROJECTS = (
-    *("artifacts", "build", "dist", "out", "output", "target", "venv", "wheelhouse", "wheels"),
+    "artifacts",
+    "build",
+    "dist",
+    "out",
+    "output",
+    "target",
+    "venv",
+    "wheelhouse",
+    "wheels",
 )
 _SUBCOMMANDS = ("diff", "env", "find", "gpus", "scan")
 _CONDA_STYLE = re.compile(r"([A-Za-z0-9][\w.-]*(?:\[[\w,.-]*\])?)\s*[=@]\s*(\d[\w.+*]*)")
@@ -33,22 +41,30 @@ _LISTS_PACKAGES = re.compile(r"\.(txt|in|lock)$|(^|[/\\])pylock(\.[^.]+)?\.toml$
 
 @dataclass(frozen=True)
 class LocalPath:
+    """A wheel, a binary, an archive or a folder on disk."""
+
     path: str
 
 
 @dataclass(frozen=True)
 class Stream:
+    """An open file, such as standard input."""
+
     file: IO[bytes]
     name: str
 
 
 @dataclass(frozen=True)
 class SavedReport:
+    """A JSON report of an earlier run."""
+
     path: str
 
 
 @dataclass(frozen=True)
 class Url:
+    """The address of a wheel."""
+
     url: str
 
 
@@ -61,12 +77,16 @@ class Project:
 
 @dataclass(frozen=True)
 class Unusable:
+    """An argument that names nothing to read, and why."""
+
     argument: str
     cause: str
 
 
 @dataclass(frozen=True)
 class Image:
+    """A container image."""
+
     # A path, or docker://REFERENCE.
     location: str
     tag: str | None = None
@@ -77,6 +97,8 @@ PackageRequest = LocalPath | Stream | SavedReport | Url | Project | Image | Unus
 
 @dataclass(frozen=True)
 class Environment:
+    """An installed environment, by its path or its conda name."""
+
     # None for the active one.
     path: str | None = None
     conda_name: str | None = None
@@ -97,17 +119,21 @@ InstallationRequest = Environment | Dependencies | Image
 
 
 def parse(arguments: Iterable[str], *, accept_reports: bool = False) -> list[PackageRequest]:
-    """Expands globs too, which Windows shells leave to the program."""
+    """The requests that arguments stand for, with globs expanded, as Windows shells do not."""
     requests = []
     for argument in arguments:
         request = parse_one(argument, accept_reports=accept_reports)
         is_pattern = isinstance(request, Unusable) and not os.path.lexists(argument)
         matches = glob.glob(os.path.expanduser(argument), recursive=True) if is_pattern else []
-        requests += [local(path, accept_reports) for path in sorted(matches)] or [request]
+        if matches:
+            requests += [local(path, accept_reports) for path in sorted(matches)]
+        else:
+            requests.append(request)
     return list(dict.fromkeys(requests))
 
 
 def parse_one(argument: str, *, accept_reports: bool = False) -> PackageRequest:
+    """The request that one argument stands for. An existing path wins over a requirement."""
     if os.path.isfile(argument) and _LISTS_PACKAGES.search(argument) and _is_plain_text(argument):
         command = command_line(["kernelscan", "-r", argument])
         return Unusable(argument, f"this is a list of packages; to judge them, run: {command}")
@@ -117,23 +143,27 @@ def parse_one(argument: str, *, accept_reports: bool = False) -> PackageRequest:
 
 
 def image(argument: str) -> Image | None:
+    """The image that an argument names as PATH, PATH:TAG or docker://REFERENCE, if any."""
     if argument.startswith(recognition.REGISTRY) or recognition.is_image(argument):
         return Image(argument)
     for colon in re.finditer(":", argument):
-        if recognition.is_image(path := argument[: colon.start()]):
+        path = argument[: colon.start()]
+        if recognition.is_image(path):
             return Image(path, argument[colon.end() :])
     return None
 
 
 def installation(argument: str) -> InstallationRequest | None:
-    """An image, an environment or a list of packages, for a comparison."""
+    """The image, environment or list of packages that an argument names, if any."""
     if is_self_contained(argument):
         return Environment(argument)
-    is_list = _LISTS_PACKAGES.search(argument) and _is_plain_text(argument)
-    return Dependencies(files=(argument,)) if is_list else image(argument)
+    if _LISTS_PACKAGES.search(argument) and _is_plain_text(argument):
+        return Dependencies(files=(argument,))
+    return image(argument)
 
 
 def local(path: str, accept_reports: bool = False) -> PackageRequest:
+    """The request for an existing path, by what it holds."""
     if recognition.is_image(path):
         return Image(path)
     return SavedReport(path) if accept_reports and saved_report.is_report(path) else LocalPath(path)
@@ -144,10 +174,12 @@ def is_url(argument: str) -> bool:
 
 
 def _remote(argument: str) -> Url | Project | Unusable:
+    """The request for an argument that is no path."""
     if is_url(argument):
         return Url(argument)
     shown = without_secrets(argument)
-    if meant := next((name for name in _SUBCOMMANDS if _is_slip_for(argument.lower(), name)), None):
+    meant = next((name for name in _SUBCOMMANDS if _is_slip_for(argument.lower(), name)), None)
+    if meant:
         return Unusable(
             shown,
             f"no such file or folder; did you mean 'kernelscan {meant}', with the command first? "
@@ -163,13 +195,20 @@ def _remote(argument: str) -> Url | Project | Unusable:
 
 
 def _is_slip_for(typed: str, command: str) -> bool:
-    """Two letters swapped, or one left out. One too many can be a real project, as scann is."""
-    places = range(len(command))
-    swapped = (command[:i] + command[i : i + 2][::-1] + command[i + 2 :] for i in places)
-    return typed in (*swapped, *(command[:i] + command[i + 1 :] for i in places[1:]))
+    """Whether a word is a command, perhaps with two letters swapped or a later one left out.
+
+    One letter too many does not count, because that can be a real project, as scann is.
+    """
+    for place in range(1, len(command)):
+        swapped = command[: place - 1] + command[place] + command[place - 1] + command[place + 1 :]
+        shortened = command[:place] + command[place + 1 :]
+        if typed in (command, swapped, shortened):
+            return True
+    return False
 
 
 def _is_plain_text(path: str) -> bool:
+    """Whether a file can be read, and is no binary or archive."""
     with suppress(OSError), open(path, "rb") as file:
         return sniff.identify(file.read(sniff.HEAD_BYTES), path) is None
     return False

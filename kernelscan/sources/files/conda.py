@@ -25,10 +25,11 @@ _PLATFORMS = {"linux-64": "linux_x86_64", "win-64": "win_amd64", "noarch": "any"
 
 def parts_of(members: Sequence[Member]) -> list[Member]:
     """The tars of a .conda; none if the zip is something else."""
-    parts = {member: match[1] for member in members if (match := _PART.fullmatch(member.name))}
-    if parts and len(set(parts.values())) == 1:
+    parts = [member for member in members if _PART.fullmatch(member.name)]
+    kinds = {part.name.partition("-")[0] for part in parts}
+    if len(kinds) == 1:
         raise ReadError("damaged conda package: it lacks its info or its pkg archive")
-    return list(parts)
+    return parts
 
 
 def holds_a_tar(member: Member, walker: Walker) -> bool:
@@ -36,13 +37,17 @@ def holds_a_tar(member: Member, walker: Walker) -> bool:
 
 
 def read_conda(parts: Sequence[Member], name: str, source: str, walker: Walker) -> Inventory:
-    """Without an index, a .tar.bz2 is an ordinary archive, and keeps its file's name."""
-    named = [Inventory(name)]
+    """The package in the compressed tars of a conda package.
+
+    Without an index, a .tar.bz2 is an ordinary archive, and keeps its file's name.
+    """
+    named: Inventory | None = None
 
     def read(member: Member) -> list[FileFacts]:
+        nonlocal named
         if member.name == _INDEX:
             with reading(member=_INDEX), member.window(walker.options) as window:
-                named.append(_described(window.read(0, min(member.size, limits.MIB))))
+                named = _described(window.read(0, min(member.size, limits.MIB)))
         # Recipes and tests are not installed.
         return [] if member.name.startswith(("info/recipe/", "info/test/")) else walker.read(member)
 
@@ -51,14 +56,13 @@ def read_conda(parts: Sequence[Member], name: str, source: str, walker: Walker) 
         tar = _inflated(part, walker)
         if sniff.identify(tar.head()) is Format.TAR:
             with walker.opened(tar, Format.TAR) as archive:
-                files += [
-                    facts for found in archive.map_all(read, walker.options) for facts in found
-                ]
+                for found in archive.map_all(read, walker.options):
+                    files += found
         elif tar.head().strip(b"\0"):
             raise ReadError("damaged conda package: not a tar", member=part.name)
-    if not files and not named[1:]:
+    if not files and named is None:
         raise ReadError("it holds no compiled code; for a source distribution, scan its wheel")
-    return identity.assemble(named[-1], source, files)
+    return identity.assemble(named or Inventory(name), source, files)
 
 
 def _inflated(part: Member, walker: Walker) -> Inflated:
@@ -69,6 +73,7 @@ def _inflated(part: Member, walker: Walker) -> Inflated:
 
 
 def _described(text: bytes) -> Inventory:
+    """An empty inventory with the name, version and tag that info/index.json gives."""
     try:
         index = json.loads(text)
         name, version = str(index["name"]), str(index["version"])
@@ -77,6 +82,5 @@ def _described(text: bytes) -> Inventory:
         raise ReadError("it does not give the package's name and version") from None
     python = _PYTHON.search(build) if subdir != "noarch" else None
     built_for = f"cp3{python[1]}-cp3{python[1]}" if python else "py3-none"
-    return Inventory(
-        name, version, tag=f"{built_for}-{_PLATFORMS.get(subdir, subdir.replace('-', '_'))}"
-    )
+    platform = _PLATFORMS.get(subdir, subdir.replace("-", "_"))
+    return Inventory(name, version, tag=f"{built_for}-{platform}")

@@ -1,4 +1,4 @@
-"""A package's name from its file's, and assembling its inventory."""
+"""A package's inventory: its name from its file's name, and its contents from its files' facts."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ _WHEEL_NAME = re.compile(
 
 
 def from_file_name(file_name: str) -> Inventory:
-    """Tolerates what browsers do to a download's name, which `packaging` does not."""
+    """An empty inventory with the name, version and tag in a wheel's file name.
+
+    This tolerates what browsers do to a download's name, which `packaging` does not.
+    """
     match = _WHEEL_NAME.fullmatch(unquote(file_name))
     if not match:
         return Inventory(file_name)
@@ -30,6 +33,7 @@ def from_file_name(file_name: str) -> Inventory:
 
 
 def assemble(named: Inventory, source: str, files: Iterable[FileFacts]) -> Inventory:
+    """The inventory of a named package, from the facts of its files."""
     ordered = sorted(files, key=lambda facts: facts.path)
     takes_cubins = any(facts.takes_cubins for facts in ordered)
     return replace(
@@ -51,7 +55,7 @@ def assemble(named: Inventory, source: str, files: Iterable[FileFacts]) -> Inven
 
 
 def _cuda_libraries(files: Sequence[FileFacts]) -> tuple[Library, ...]:
-    """XLA's hand-written PTX is in its ROCm builds too, and makes no CUDA build of them."""
+    """The files' CUDA libraries; none if all are the small PTX that XLA's ROCm builds carry."""
     found = tuple(facts.library for facts in files if facts.library)
     if not any(facts.amd.library and facts.amd.has_section for facts in files):
         return found
@@ -67,7 +71,7 @@ def _cuda_libraries(files: Sequence[FileFacts]) -> tuple[Library, ...]:
 def assemble_from_disk(
     named: Inventory, source: str, read: Iterable[tuple[Member, list[FileFacts]]]
 ) -> Inventory:
-    """As `assemble`, and records the links that brought GPU code from outside the folder."""
+    """The inventory of a folder, with the links that brought GPU code from outside it."""
     files, links = [], []
     for member, found in read:
         files += found

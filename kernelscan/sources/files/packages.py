@@ -36,6 +36,7 @@ _METADATA_BYTES = limits.MIB
 
 
 def read_path(path: str, options: ScanOptions) -> Iterator[Scanned]:
+    """The packages in a file or a folder on disk."""
     try:
         with reading(path):
             status = os.stat(path)
@@ -51,6 +52,7 @@ def read_path(path: str, options: ScanOptions) -> Iterator[Scanned]:
 
 
 def read_stream(file: IO[bytes], source: str, options: ScanOptions) -> Iterator[Scanned]:
+    """The packages in an open file."""
     with reading(source):
         # A zip's directory is at its end, so a pipe has to be held in memory.
         blob = FileBlob(file if file.seekable() else io.BytesIO(file.read()))
@@ -85,8 +87,8 @@ def read_member(member: Member, source: str, walker: Walker, depth: int = 0) -> 
 def read_archive(
     archive: Container, name: str, source: str, walker: Walker, depth: int = 1
 ) -> Iterator[Scanned]:
-    """One package for a wheel; for any other archive, one per wheel inside and one for the rest."""
-    texts = {m: match[1] for m in archive.members if (match := _METADATA.fullmatch(m.name))}
+    """The packages in a zip: itself if it is a wheel, or else each wheel in it and the rest."""
+    texts = {member for member in archive.members if _METADATA.fullmatch(member.name)}
     wheels, rest = ([], archive.members) if texts else _wheels_and_rest(archive.members)
     for wheel in wheels:
         yield from _read_inner(wheel, f"{source}/{wheel.name}", walker, depth)
@@ -98,7 +100,7 @@ def read_archive(
         if member in texts:
             with reading(member=member.name), member.window(walker.options) as window:
                 head = window.read(0, min(member.size, _METADATA_BYTES))
-                metadata.setdefault(texts[member], head)
+                metadata.setdefault(posixpath.basename(member.name), head)
             return []
         return walker.read(member)
 
@@ -114,7 +116,7 @@ def read_archive(
 
 
 def _read_folder(path: str, walker: Walker) -> Iterator[Scanned]:
-    """Each wheel in a folder is a package, and all other files together are one."""
+    """The packages in a folder: each wheel, and all other files together as one."""
     folder = Folder().add(path)
     wheels, rest = _wheels_and_rest(folder.members)
     for wheel in wheels:
@@ -135,7 +137,10 @@ def _read_folder(path: str, walker: Walker) -> Iterator[Scanned]:
 
 
 def _undamaged(package: Inventory) -> Inventory:
-    """Beside CUDA code, damaged AMD code fails only the verdicts for AMD GPUs."""
+    """The package, unless its only GPU code is damaged AMD code.
+
+    Beside CUDA code, such damage fails only the verdicts for AMD GPUs.
+    """
     if package.rocm_damage and not package.has_cuda_code:
         path, cause, _ = package.rocm_damage[0]
         raise DamagedCodeError(cause, member="" if path == package.name else path)
@@ -152,6 +157,7 @@ def _is_package(name: str) -> bool:
 
 
 def _read_inner(wheel: Member, source: str, walker: Walker, depth: int) -> Iterator[Scanned]:
+    """The packages in a wheel that lies in a folder or an archive, or its error."""
     try:
         with reading(source):
             yield from read_member(wheel, source, walker, depth)

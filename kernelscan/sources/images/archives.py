@@ -24,10 +24,12 @@ from kernelscan.wording import listed
 
 _NAME_ANNOTATIONS = ("io.containerd.image.name", "org.opencontainers.image.ref.name")
 _HEX = re.compile(r"[0-9a-f]{64}")
+# Small members of a compressed tar are kept, to save inflating it again for each.
+_MOST_KEPT = 256
 
 
 class _Files:
-    """The files of a folder."""
+    """The files of an image that is kept in a folder."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -41,8 +43,11 @@ class _Files:
             yield from iter(partial(file.read, limits.MIB), b"")
 
     def read(self, name: str) -> bytes:
-        if (size := self.size(name)) is None or size > limits.IMAGE_DOCUMENT_BYTES:
-            raise ReadError(f"damaged image: {name} is {'too large' if size else 'missing'}")
+        size = self.size(name)
+        if size is None:
+            raise ReadError(f"damaged image: {name} is missing")
+        if size > limits.IMAGE_DOCUMENT_BYTES:
+            raise ReadError(f"damaged image: {name} is too large")
         return b"".join(self.pieces(name))
 
     def document(self, digest: str, *, is_manifest: bool) -> bytes:
@@ -55,7 +60,10 @@ class _Files:
 
 
 class _TarFiles(_Files):
-    """The same in a tar. If that is compressed, each large file is reached by inflating again."""
+    """The files of an image that is kept in a tar.
+
+    If the tar is compressed, each large file is reached by inflating it again.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
         self._whole = FileBlob(file)
@@ -67,7 +75,7 @@ class _TarFiles(_Files):
         try:
             for info in tarfile.TarFile(fileobj=stream):
                 self._members[posixpath.normpath(info.name)] = info
-                if self._codec and info.size < limits.MIB and len(self._documents) < 256:
+                if self._codec and info.size < limits.MIB and len(self._documents) < _MOST_KEPT:
                     self._documents[info.offset] = blob.read_at(info.offset_data, info.size)
                 if len(self._members) > limits.MEMBERS:
                     raise ReadError(f"more than the limit of {limits.MEMBERS} members")
@@ -75,7 +83,8 @@ class _TarFiles(_Files):
             raise ReadError(f"cut short or damaged tar ({error})") from None
 
     def size(self, name: str) -> int | None:
-        return info.size if (info := self._member(name)) else None
+        info = self._member(name)
+        return info.size if info else None
 
     def pieces(self, name: str) -> Chunks:
         if (info := self._member(name)) is None:
@@ -87,11 +96,12 @@ class _TarFiles(_Files):
 
     def _open(self) -> Blob:
         whole, codec = self._whole, self._codec
-        return (
-            ForwardBlob(lambda: codec(whole.chunks(0, whole.size), limits.MIB)) if codec else whole
-        )
+        if codec is None:
+            return whole
+        return ForwardBlob(lambda: codec(whole.chunks(0, whole.size), limits.MIB))
 
     def _member(self, name: str) -> tarfile.TarInfo | None:
+        """The regular member of this name, or the one that it links to."""
         info = self._members.get(posixpath.normpath(name))
         if info and (info.issym() or info.islnk()):
             folder = posixpath.dirname(info.name) if info.issym() else ""
@@ -101,6 +111,7 @@ class _TarFiles(_Files):
 
 @contextmanager
 def opened(path: str, tag: str | None, architecture: str) -> Iterator[Image]:
+    """The image at a path. Its layers can be read until the block ends."""
     if os.path.isdir(path):
         yield _image(_Files(path), tag, architecture)
     else:
@@ -110,30 +121,37 @@ def opened(path: str, tag: str | None, architecture: str) -> Iterator[Image]:
 
 def _image(files: _Files, tag: str | None, architecture: str) -> Image:
     with manifests.malformed_as_error():
-        if files.size("index.json") is not None or not isinstance(files, _TarFiles):
-            entries = json.loads(files.read("index.json"))["manifests"]
-            named = [(entry, _names(entry)) for entry in entries]
-            return manifests.resolve(files, {"manifests": _chosen(named, tag)}, architecture)
-        saved = json.loads(files.read("manifest.json"))
-        entry = _chosen([(each, each.get("RepoTags") or [each["Config"]]) for each in saved], tag)[
-            0
-        ]
-        text, digest = files.read(entry["Config"]), _HEX.search(entry["Config"])
-        config = manifests.verified(text, f"sha256:{digest[0]}") if digest else json.loads(text)
-        digests = map(manifests.checked_digest, config["rootfs"]["diff_ids"])
-        layers = [
-            Layer(digest, files.size(name) or 0, partial(files.pieces, name), digest_is_of_tar=True)
-            for name, digest in zip(entry["Layers"], digests, strict=True)
-        ]
-        return manifests.described(config, layers)
+        if isinstance(files, _TarFiles) and files.size("index.json") is None:
+            return _saved_by_docker(files, tag)
+        entries = json.loads(files.read("index.json"))["manifests"]
+        named = [(entry, _names(entry)) for entry in entries]
+        return manifests.resolve(files, {"manifests": _chosen(named, tag)}, architecture)
+
+
+def _saved_by_docker(files: _Files, tag: str | None) -> Image:
+    """The image in an archive of the older `docker save`, which has no OCI index."""
+    saved = json.loads(files.read("manifest.json"))
+    named = [(each, each.get("RepoTags") or [each["Config"]]) for each in saved]
+    entry = _chosen(named, tag)[0]
+    text = files.read(entry["Config"])
+    in_name = _HEX.search(entry["Config"])
+    config = manifests.verified(text, f"sha256:{in_name[0]}") if in_name else json.loads(text)
+    digests = map(manifests.checked_digest, config["rootfs"]["diff_ids"])
+    layers = [
+        Layer(digest, files.size(name) or 0, partial(files.pieces, name), digest_is_of_tar=True)
+        for name, digest in zip(entry["Layers"], digests, strict=True)
+    ]
+    return manifests.described(config, layers)
 
 
 def _names(entry: Any) -> list[str]:
-    return list(filter(None, map((entry.get("annotations") or {}).get, _NAME_ANNOTATIONS)))
+    """The names that an entry of an index is annotated with."""
+    annotations = entry.get("annotations") or {}
+    return [annotations[key] for key in _NAME_ANNOTATIONS if annotations.get(key)]
 
 
 def _chosen(entries: Iterable[tuple[Any, list[str]]], tag: str | None) -> list[Any]:
-    """Several entries of one name are that image's platforms."""
+    """The entries of the one image that a tag names. Several are that image's platforms."""
     every = list(entries)
     found = [
         (entry, names)

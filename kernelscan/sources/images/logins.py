@@ -20,6 +20,8 @@ _SECONDS = 60
 
 
 class Login(NamedTuple):
+    """A user's name and password, or a refresh token."""
+
     user: str
     secret: str
 
@@ -41,17 +43,21 @@ def login_for(host: str) -> Login | None:
 
 
 def _files() -> Iterator[str]:
+    """The files that may hold logins, in the order in which they count."""
     variables = os.environ
     yield variables.get("REGISTRY_AUTH_FILE", "")
     docker = variables.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker")
     yield os.path.join(docker, "config.json")
     for folder in (variables.get("XDG_RUNTIME_DIR"), os.path.expanduser("~/.config")):
-        yield os.path.join(folder, "containers", "auth.json") if folder else ""
+        if folder:
+            yield os.path.join(folder, "containers", "auth.json")
 
 
 def _from_settings(settings: Any, keys: tuple[str, ...]) -> Login | None:
-    own = next(filter(None, map(settings.get("credHelpers", {}).get, keys)), None)
-    if (helper := own or settings.get("credsStore")) and (login := _from_helper(helper, keys[0])):
+    """The login that one config.json or auth.json gives for a host with these names."""
+    helpers = settings.get("credHelpers", {})
+    helper = next((helpers[key] for key in keys if helpers.get(key)), settings.get("credsStore"))
+    if helper and (login := _from_helper(helper, keys[0])):
         return login
     for key, entry in settings.get("auths", {}).items():
         if key in keys or re.sub(r"^https?://|/(v[12]/?)?$", "", key) in keys:
@@ -64,7 +70,10 @@ def _from_settings(settings: Any, keys: tuple[str, ...]) -> Login | None:
 
 
 def _from_helper(name: str, server: str) -> Login | None:
-    """A helper fails for a host that it does not know, and public images need no login."""
+    """The login that a credential helper gives.
+
+    Its failure is no error: it fails for a host that it does not know, and many need no login.
+    """
     program = shutil.which(f"docker-credential-{name}") if re.fullmatch(r"[\w.-]+", name) else None
     if program is None:
         return None

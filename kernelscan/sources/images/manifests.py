@@ -22,12 +22,16 @@ _ASSIGNMENT = re.compile(r"(?<![=<>!~])=(?!=)\S+")
 
 
 class Store(Protocol):
+    """A place that keeps blobs by their digests: a registry or a layout."""
+
     def document(self, digest: str, *, is_manifest: bool) -> bytes: ...
 
     def chunks(self, digest: str) -> Chunks: ...
 
 
 class Layer(NamedTuple):
+    """One layer of an image, and the way to its stored bytes."""
+
     digest: str
     size: int
     chunks: Callable[[], Chunks]
@@ -36,6 +40,8 @@ class Layer(NamedTuple):
 
 
 class Image(NamedTuple):
+    """An image for one processor, as its manifest and its config describe it."""
+
     layers: Sequence[Layer]
     environment: dict[str, str]
     # What made each layer.
@@ -44,6 +50,7 @@ class Image(NamedTuple):
 
 @contextmanager
 def malformed_as_error() -> Iterator[None]:
+    """Turn the errors of a document of the wrong shape into a ReadError."""
     try:
         yield
     except UsageError:
@@ -53,13 +60,14 @@ def malformed_as_error() -> Iterator[None]:
 
 
 def checked_digest(digest: Any) -> str:
-    """It becomes part of a path or a URL."""
+    """The digest, once it is known to be safe as part of a path or a URL."""
     if not _DIGEST.fullmatch(digest):
         raise ReadError(f"damaged image: {digest[:80]!r} is not a digest")
     return str(digest)
 
 
 def verified(data: bytes, digest: str) -> Any:
+    """A JSON document, once its bytes are known to have this digest."""
     algorithm, _, expected = checked_digest(digest).partition(":")
     if hashlib.new(algorithm, data).hexdigest() != expected:
         raise ReadError(f"wrong digest: {digest} holds other bytes")
@@ -67,23 +75,22 @@ def verified(data: bytes, digest: str) -> Any:
 
 
 def resolve(store: Store, document: Any, architecture: str) -> Image:
-    """From an index or a manifest to the image for one processor."""
+    """The image for one processor that an index or a manifest leads to."""
     for _ in range(_DEEPEST_INDEX):
         if "manifests" not in document:
             break
         digest = checked_digest(_for_platform(document["manifests"], architecture)["digest"])
         document = verified(store.document(digest, is_manifest=True), digest)
     digest = checked_digest(document["config"]["digest"])
-    layers = [
-        Layer(
-            each := checked_digest(layer["digest"]), int(layer["size"]), partial(store.chunks, each)
-        )
-        for layer in document["layers"]
-    ]
+    layers = []
+    for layer in document["layers"]:
+        blob = checked_digest(layer["digest"])
+        layers.append(Layer(blob, int(layer["size"]), partial(store.chunks, blob)))
     return described(verified(store.document(digest, is_manifest=False), digest), layers)
 
 
 def described(config: Any, layers: Sequence[Layer]) -> Image:
+    """The image of these layers, with the variables and the history of its config."""
     if config["os"] != "linux":
         raise ReadError(f"only Linux images can be read, and this is for {config['os']}")
     variables = (text.partition("=") for text in (config.get("config") or {}).get("Env") or ())
@@ -97,6 +104,8 @@ def described(config: Any, layers: Sequence[Layer]) -> Image:
 
 
 def _for_platform(entries: Sequence[Any], architecture: str) -> Any:
+    """The entry of an index that is for this processor, or else its only one."""
+
     def platform(entry: Any) -> str:
         return "{os}/{architecture}".format_map(entry["platform"]) if "platform" in entry else ""
 

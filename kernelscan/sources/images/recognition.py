@@ -24,6 +24,7 @@ _OF_A_ROOT = {"usr", "opt", "etc", "var"}
 
 
 def is_image(path: str) -> bool:
+    """Whether a path is an OCI layout, or a tar that starts as an image's archive does."""
     if os.path.isdir(path):
         return os.path.isfile(os.path.join(path, "oci-layout"))
     if not os.path.isfile(path):
@@ -42,6 +43,7 @@ def is_image(path: str) -> bool:
 
 
 def is_root(path: str) -> bool:
+    """Whether a folder looks like a root file system, and is no Python environment."""
     with suppress(OSError):
         names = set(os.listdir(path))
         is_prefix = not names.isdisjoint(PREFIX_MARKS)

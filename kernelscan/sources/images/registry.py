@@ -31,19 +31,26 @@ _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3})(:\d+)?")
 _ACCEPT = ", ".join(
     f"application/vnd.{kind}+json"
     for kind in (
-        *("oci.image.index.v1", "oci.image.manifest.v1"),
-        *("docker.distribution.manifest.list.v2", "docker.distribution.manifest.v2"),
+        "oci.image.index.v1",
+        "oci.image.manifest.v1",
+        "docker.distribution.manifest.list.v2",
+        "docker.distribution.manifest.v2",
     )
 )
 
 
 class Registry:
+    """The blobs of one repository in a registry."""
+
     def __init__(self, reference: str) -> None:
-        if not (parts := _REFERENCE.fullmatch(reference.removeprefix(REGISTRY))):
+        parts = _REFERENCE.fullmatch(reference.removeprefix(REGISTRY))
+        if not parts:
             raise ReadError("not an image's name, such as docker://registry.example/app:1.4")
         is_hub = parts["host"] in (None, "docker.io", "index.docker.io", HUB)
         self._host = HUB if is_hub else parts["host"]
-        self._name = "library/" * (is_hub and "/" not in parts["name"]) + parts["name"]
+        self._name = parts["name"]
+        if is_hub and "/" not in self._name:
+            self._name = f"library/{self._name}"
         self._tag, self._digest = parts["tag"] or "latest", parts["digest"]
         self._settings = load_pip_settings()
         self._http = Http(self._settings)
@@ -78,7 +85,7 @@ class Registry:
                 self._log_in(refusal.challenge)
 
     def _scheme(self) -> str:
-        """As Docker does, plain HTTP is for this machine only."""
+        """The registry's scheme. As in Docker, plain HTTP is for this machine only."""
         if not _LOOPBACK.fullmatch(self._host):
             return "https"
         with suppress(ReadError):
@@ -88,6 +95,7 @@ class Registry:
         return "http"
 
     def _logged_in(self, ask: Callable[[], Answer]) -> Answer:
+        """The answer to a request, which is repeated after a login if it is refused."""
         try:
             try:
                 return ask()
@@ -106,6 +114,7 @@ class Registry:
                 self._http.authorize(self._root, login=self._login)
 
     def _token(self, fields: dict[str, str]) -> str:
+        """A token to pull with, from the server that a challenge names."""
         realm, http = fields["realm"], Http(self._settings)
         asked = {"service": fields.get("service", ""), "scope": f"repository:{self._name}:pull"}
         login = self._login if self._is_its_own(realm) else None
@@ -122,12 +131,16 @@ class Registry:
             )
         with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
             answer = json.loads(text)
-            if re.fullmatch(r"[!-~]+", token := answer.get("token") or answer["access_token"]):
+            token = answer.get("token") or answer["access_token"]
+            if re.fullmatch(r"[!-~]+", token):
                 return str(token)
         raise ReadError("the registry's token server gave no token")
 
     def _is_its_own(self, realm: str) -> bool:
-        """A login goes only to the registry's host, or over TLS to another host of its domain."""
+        """Whether a token server may get the login.
+
+        It must be the registry's host, or another host of its domain over TLS.
+        """
         server, host = urlsplit(realm), self._host.partition(":")[0]
         if server.hostname == host:
             return server.scheme == "https" or self._root.startswith("http:")

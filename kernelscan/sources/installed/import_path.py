@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from kernelscan import limits
 from kernelscan.errors import reading
 from kernelscan.sources.installed.layout import Layout
+from kernelscan.text_files import decode
 
 _FINDER = re.compile(r"import\s+(__editable___\w+_finder)\b")
 _MAPPING = re.compile(r"^MAPPING\b[^=\n]*=\s*(\{.*\})\s*$", re.MULTILINE)
@@ -20,7 +22,7 @@ _EXTENSIONS = (".so", ".pyd")
 
 
 class SiteFolder(NamedTuple):
-    """All of it belongs to the environment."""
+    """A folder of installed packages, all of which belong to the environment."""
 
     path: str
 
@@ -35,6 +37,7 @@ class Importable(NamedTuple):
 
 
 def import_path(layout: Layout) -> list[SiteFolder | Importable]:
+    """What an environment imports from, in Python's order, with each folder once."""
     entries: list[SiteFolder | Importable] = []
     for folder in layout.python_path:
         entries += _added_folder(folder, None)
@@ -49,6 +52,7 @@ def import_path(layout: Layout) -> list[SiteFolder | Importable]:
 
 
 def _from_pth(path: str, site: str) -> Iterator[SiteFolder | Importable]:
+    """What the lines of a .pth file add to the import path."""
     for line in map(str.rstrip, _text(path).splitlines()):
         if finder := _FINDER.match(line):
             yield from _mapped(os.path.join(site, f"{finder[1]}.py"), path)
@@ -57,10 +61,12 @@ def _from_pth(path: str, site: str) -> Iterator[SiteFolder | Importable]:
 
 
 def _mapped(finder: str, through: str) -> Iterator[Importable]:
-    """setuptools lists an editable install's packages in a literal."""
+    """The packages of an editable install, from the literal in setuptools' finder module."""
     match = _MAPPING.search(_text(finder))
+    if match is None:
+        return
     with suppress(ValueError, SyntaxError, TypeError, AttributeError, RecursionError, MemoryError):
-        for name, location in (ast.literal_eval(match[1]) if match else {}).items():
+        for name, location in ast.literal_eval(match[1]).items():
             if os.path.isdir(location):
                 yield Importable(location, name.replace(".", "/"), through)
             for built in sorted(glob.glob(f"{glob.escape(location)}.*")):
@@ -69,7 +75,10 @@ def _mapped(finder: str, through: str) -> Iterator[Importable]:
 
 
 def _added_folder(folder: str, through: str | None) -> Iterator[SiteFolder | Importable]:
-    """A project's root also holds its builds, tests and data, which no job imports."""
+    """What can be imported from a folder on the import path.
+
+    A project's root also holds its builds, tests and data, which no job imports.
+    """
     if not os.path.isdir(folder):
         return
     with reading(folder):
@@ -86,7 +95,7 @@ def _added_folder(folder: str, through: str | None) -> Iterator[SiteFolder | Imp
 
 
 def _is_package(path: str) -> bool:
-    """With an __init__.py, or a namespace around packages or extension modules."""
+    """Whether a folder has an __init__.py, or is a namespace around packages or extensions."""
     if not os.path.isdir(path) or os.path.exists(os.path.join(path, "pyvenv.cfg")):
         return False
     if os.path.exists(os.path.join(path, "__init__.py")):
@@ -97,8 +106,9 @@ def _is_package(path: str) -> bool:
 
 
 def _text(path: str) -> str:
-    # A .pth can also be a model's weights.
-    if not os.path.isfile(path) or os.path.getsize(path) > 1 << 20:
+    """The text of a small file; none for any other, since a .pth can also be a model's weights."""
+    if not os.path.isfile(path) or os.path.getsize(path) > limits.MIB:
         return ""
-    with reading(path), open(path, encoding="utf-8-sig", errors="replace") as file:
-        return "" if "\0" in (text := file.read()) else text
+    with reading(path), open(path, "rb") as file:
+        text = decode(file.read(), "replace")
+    return "" if "\0" in text else text

@@ -15,9 +15,13 @@ from kernelscan.text_files import read_text
 PREFIX_MARKS = ("pyvenv.cfg", "conda-meta")
 _SITE_PATTERNS = ("local/lib/python*/*-packages", "[Ll]ib/site-packages", "lib*/p*y*/*-packages")
 _APPLICATION_DEPTH = 3
+_HOME = re.compile(r"^home\s*=\s*(.+)", re.MULTILINE)
+_INCLUDES_SYSTEM = re.compile(r"^include-system-site-packages\s*=\s*true", re.M | re.IGNORECASE)
 
 
 class Layout(NamedTuple):
+    """The folders of one Python environment."""
+
     name: str
     # In the order in which Python searches them.
     site_folders: list[str]
@@ -35,7 +39,10 @@ class Layout(NamedTuple):
 
 
 def with_python_path(layout: Layout) -> Layout:
-    """For the environment of this shell. One that is named may be meant for another."""
+    """The layout with this shell's PYTHONPATH.
+
+    This is for the active environment only: one that is named may be meant for another shell.
+    """
     folders = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     return layout._replace(python_path=tuple(filter(None, folders)))
 
@@ -45,6 +52,7 @@ def active_prefix() -> str | None:
 
 
 def own_layout() -> Layout:
+    """The layout of the Python that runs kernelscan."""
     if is_self_contained(sys.prefix):
         return find_layout(sys.prefix)
     user = site.getusersitepackages() if site.ENABLE_USER_SITE else None
@@ -53,21 +61,21 @@ def own_layout() -> Layout:
 
 
 def find_layout(path: str) -> Layout:
+    """The layout of a prefix, a site-packages folder, an executable or an application's folder."""
     if not os.path.exists(path):
         raise ReadError("no such file or folder", path)
     if os.path.isfile(path):
         return _of_interpreter(path)
-    if os.path.basename(os.path.abspath(path)).endswith("-packages") or _matches(
-        path, "*.dist-info"
-    ):
+    if os.path.abspath(path).endswith("-packages") or _matches(path, "*.dist-info"):
         return Layout(path, [path])
-    for depth in range(_APPLICATION_DEPTH + 1):
-        prefixes = _matches(path, "*/" * depth) if depth else [path]
-        layouts = [
-            layout
-            for prefix in prefixes
-            if (layout := _of_prefix(path, prefix, is_bundled=depth > 0))
-        ]
+    if layout := _of_prefix(path, path):
+        return layout
+    for depth in range(1, _APPLICATION_DEPTH + 1):
+        prefixes = _matches(path, "*/" * depth)
+        if depth == 1:
+            prefixes = sorted(prefixes + _matches(path, ".venv"))
+        candidates = [_of_prefix(path, prefix, is_bundled=True) for prefix in prefixes]
+        layouts = [layout for layout in candidates if layout]
         if len(layouts) > 1:
             found = ", ".join(layout.prefix or layout.site_folders[0] for layout in layouts[:4])
             raise ReadError(f"it holds several environments; name one: {found}", path)
@@ -77,40 +85,52 @@ def find_layout(path: str) -> Layout:
 
 
 def _of_interpreter(path: str) -> Layout:
-    name = os.path.basename(path).lower()
-    # A venv's interpreter is a link, so the link's own place comes first.
-    for located in (os.path.abspath(path), os.path.realpath(path)) if "py" in name else ():
-        folder = os.path.dirname(located)
-        for prefix in (folder, os.path.dirname(folder)):
-            if layout := _of_prefix(path, prefix, _python_version(os.path.realpath(path))):
-                return layout._replace(python=os.path.abspath(path))
+    """The layout that a Python executable uses."""
+    if "py" in os.path.basename(path).lower():
+        absolute, real = os.path.abspath(path), os.path.realpath(path)
+        # A venv's interpreter is a link, so the link's own place comes first.
+        for folder in (os.path.dirname(absolute), os.path.dirname(real)):
+            for prefix in (folder, os.path.dirname(folder)):
+                if layout := _of_prefix(path, prefix, _python_version(real)):
+                    return layout._replace(python=absolute)
     raise ReadError("not a Python executable with a site-packages folder beside it", path)
 
 
 def _of_prefix(
     name: str, prefix: str, version: str | None = None, *, is_bundled: bool = False
 ) -> Layout | None:
-    own = is_self_contained(prefix)
-    folders = _site_folders(prefix, None if own else version)
+    """The layout of the Python in a folder, if it has one. A bundled one is an application's."""
+    own_prefix = prefix if is_self_contained(prefix) else None
+    folders = _site_folders(prefix, None if own_prefix else version)
     if not folders:
         is_conda = os.path.isdir(os.path.join(prefix, "conda-meta"))
         return Layout(name, [], prefix) if is_conda else None
     version = version or _python_version(os.path.dirname(folders[0]))
-    venv = os.path.join(prefix, "pyvenv.cfg")
-    if not os.path.isfile(venv):
-        # A ._pth file isolates an embedded Python.
-        user = None if is_bundled or _matches(prefix, "*._pth") else _user_site(prefix, version)
-        return Layout(name, [*filter(None, [user]), *folders], prefix if own else None, None, user)
-    settings = read_text(venv)
-    home = re.search(r"^home\s*=\s*(.+)", settings, re.MULTILINE)
-    if home and re.search(r"^include-system-site-packages\s*=\s*true", settings, re.M | re.I):
-        folders += filter(None, [_user_site(prefix, version)])
-        for base in (home[1].strip(), os.path.dirname(home[1].strip())):
-            folders += _site_folders(base, version)
-    return Layout(name, folders, prefix)
+    if os.path.isfile(os.path.join(prefix, "pyvenv.cfg")):
+        return Layout(name, folders + _inherited_folders(prefix, version), prefix)
+    # A ._pth file isolates an embedded Python.
+    is_isolated = is_bundled or _matches(prefix, "*._pth")
+    user = None if is_isolated else _user_site(prefix, version)
+    if user:
+        folders.insert(0, user)
+    return Layout(name, folders, own_prefix, user_site=user)
+
+
+def _inherited_folders(venv: str, version: str | None) -> list[str]:
+    """The user's and the base Python's folders, if a venv includes the system's packages."""
+    settings = read_text(os.path.join(venv, "pyvenv.cfg"))
+    home = _HOME.search(settings)
+    if not home or not _INCLUDES_SYSTEM.search(settings):
+        return []
+    user = _user_site(venv, version)
+    folders = [user] if user else []
+    for base in (home[1].strip(), os.path.dirname(home[1].strip())):
+        folders += _site_folders(base, version)
+    return folders
 
 
 def _user_site(prefix: str, version: str | None) -> str | None:
+    """The user's site-packages folder for this Python, if it exists and is switched on."""
     if os.environ.get("PYTHONNOUSERSITE"):
         return None
     if sys.platform == "win32":
@@ -123,15 +143,15 @@ def _user_site(prefix: str, version: str | None) -> str | None:
 
 
 def _site_folders(prefix: str, version: str | None) -> list[str]:
-    found = [folder for pattern in _SITE_PATTERNS for folder in _matches(prefix, pattern)]
-    wanted = [
-        f for f in found if not version or _python_version(os.path.dirname(f)) in (version, None)
-    ]
+    """The site-packages folders of a prefix, for one version of Python or for any."""
     # lib64 and conda's python3.1 are links to the same folder.
-    real = {
-        os.path.realpath(folder): folder for folder in reversed(wanted) if os.path.isdir(folder)
-    }
-    return list(real.values())[::-1]
+    by_real_path: dict[str, str] = {}
+    for pattern in _SITE_PATTERNS:
+        for folder in _matches(prefix, pattern):
+            fits = not version or _python_version(os.path.dirname(folder)) in (version, None)
+            if fits and os.path.isdir(folder):
+                by_real_path.setdefault(os.path.realpath(folder), folder)
+    return list(by_real_path.values())
 
 
 def _python_version(path: str) -> str | None:
@@ -140,10 +160,9 @@ def _python_version(path: str) -> str | None:
 
 
 def is_self_contained(prefix: str) -> bool:
+    """Whether a folder is a venv or a conda prefix."""
     return any(os.path.exists(os.path.join(prefix, mark)) for mark in PREFIX_MARKS)
 
 
 def _matches(folder: str, pattern: str) -> list[str]:
-    found = glob.glob(os.path.join(glob.escape(folder), pattern))
-    hidden = glob.glob(os.path.join(glob.escape(folder), ".venv")) if pattern == "*/" else []
-    return sorted(found + hidden)
+    return sorted(glob.glob(os.path.join(glob.escape(folder), pattern)))

@@ -22,10 +22,7 @@ def describe_origin(layout: Layout, distributions: Sequence[Distribution]) -> Or
     installers = {canonical_name(d.named.name): d.installer for d in distributions if d.installer}
     tags = [d.named.tag for d in distributions if d.named.tag]
     site = os.path.abspath(layout.own_site) if layout.own_site else ""
-    versions = _VERSION.findall(site)[-1:] or [
-        f"3.{match[1]}" for tag in tags if (match := _EXACT_PYTHON.match(tag))
-    ]
-    version = commonest(versions)
+    version = _python_version(site, tags)
     tool = commonest([name for name in installers.values() if name in ("pip", "uv")])
     return Origin(
         is_installed=True,
@@ -37,11 +34,21 @@ def describe_origin(layout: Layout, distributions: Sequence[Distribution]) -> Or
     )
 
 
+def _python_version(site: str, tags: Sequence[str]) -> str | None:
+    """The version in the folder's path, or else the one that most wheels were built for."""
+    in_path: list[str] = _VERSION.findall(site)
+    if in_path:
+        return in_path[-1]
+    matches = map(_EXACT_PYTHON.match, tags)
+    return commonest([f"3.{match[1]}" for match in matches if match])
+
+
 def commonest(values: Sequence[str]) -> str | None:
     return Counter(values).most_common(1)[0][0] if values else None
 
 
 def _interpreter(site: str, version: str | None) -> str | None:
+    """The Python executable that a site-packages folder belongs to."""
     names = "python.exe", "Scripts/python.exe", f"bin/python{version}", "bin/python"
     prefix = os.path.dirname(site)
     for _ in range(3):
@@ -49,16 +56,17 @@ def _interpreter(site: str, version: str | None) -> str | None:
         is_venv = os.path.exists(os.path.join(prefix, "pyvenv.cfg"))
         # A shared prefix can hold several Pythons.
         for name in reversed(names) if is_venv else names:
-            if os.path.lexists(path := os.path.normpath(os.path.join(prefix, name))):
+            path = os.path.normpath(os.path.join(prefix, name))
+            if os.path.lexists(path):
                 return path
     return None
 
 
 def _foreign_platform(tags: Sequence[str], site: str) -> str | None:
-    """None if the environment is for this machine, whose C library then decides."""
+    """The environment's platform; None if it is this machine's, whose C library then decides."""
     import platform
 
-    machine = commonest([match[0] for tag in tags if (match := _MACHINE.search(tag))])
+    machine = commonest([match[0] for match in map(_MACHINE.search, tags) if match])
     if machine is None and os.path.basename(os.path.dirname(site)) == "Lib":
         machine = "win_amd64"
     if machine is None or (sys.platform == "linux" and machine == platform.machine()):
