@@ -56,8 +56,6 @@ class Reader:
     index: IndexOptions = field(default_factory=IndexOptions)
 
     files_read: list[str] = field(default_factory=list)
-    # The reader whose client it shares.
-    parent: Reader | None = None
     workload: Workload | None = None
 
     @cached_property
@@ -65,8 +63,6 @@ class Reader:
         # Imported late, so that a local scan loads no network library.
         from kernelscan.sources.index.client import Client
 
-        if self.parent:
-            return self.parent.client
         return Client(self.options, **vars(self.index))
 
     def packages(self, wanted: Iterable[requests.PackageRequest]) -> Found:
@@ -89,7 +85,7 @@ class Reader:
 
     def anew(self) -> Reader:
         """A reader with a client of its own, without the indexes that a requirements file added."""
-        return replace(self, parent=None)
+        return replace(self)
 
     def with_workload(self, traces: Sequence[str]) -> Reader:
         """A reader that matches what it reads with the kernels of these traces."""

@@ -56,6 +56,25 @@ def test_the_layer_decides_where_records_give_only_names(order):
     # The first one's record is touched again, and its file is not.
     touched = {path: data for path, data in first.items() if "dist-info" in path}
     assert libraries(read_as("layers", first, second, touched))[order[1]] == [FILE]
+    # The file is written again, as by chown, and no record is.
+    assert libraries(read_as("layers", first, second, in_site({FILE: LARGER})))[order[1]] == [FILE]
+
+
+@every_form
+@pytest.mark.parametrize("order", ["az", "za"])
+def test_the_size_decides_where_records_give_no_hash(form, order):
+    steps = []
+    for name, data in zip(order, (OLD, LARGER), strict=True):
+        record = {f"{name}-1.0.dist-info/RECORD": f"{FILE},,{len(data)}".encode()}
+        steps.append(by_pip(name, {FILE: data}) | in_site(record))
+    assert libraries(read_as(form, *steps)) == {order[0]: [], order[1]: [FILE]}
+
+
+@every_form
+def test_a_vendored_library_is_known_by_its_folder(form):
+    loader = b.elf({".rodata": b"cuModuleLoadData\0" * 2})
+    (package,) = read_as(form, by_pip("a", {"a/x.so": loader, "a.libs/y.so": loader})).packages
+    assert package.module_loaders == ("a/x.so",)
 
 
 def test_a_file_that_is_copied_back_is_known_by_its_hash():
