@@ -44,13 +44,16 @@ def packages(
         vendors = list(prediction.vendors)
         if include.matrices is Matrices.ALL:
             vendors += [NVIDIA, AMD] if package.rocm_libraries else [NVIDIA]
+        code = {
+            each: _code(prediction, index, each, diff, include) for each in dict.fromkeys(vendors)
+        }
         result = PackageResult(
             package=package,
             settings=settings,
             verdicts=tuple(each.contributions[index].verdict for each in prediction.verdicts),
             diagnostics=tuple(by_package[index]),
             vendors=prediction.vendors,
-            code={v: _code(prediction, index, v, include) for v in dict.fromkeys(vendors)},
+            code=code,
             diff=diff,
             is_gated=is_gated,
             for_builders=subject.is_wheel and (subject.gates_targets or package.is_local),
@@ -72,7 +75,9 @@ def _worst_first(prediction: Prediction) -> list[int]:
     return sorted(range(len(prediction.packages)), key=rank)
 
 
-def _code(prediction: Prediction, index: int, vendor: Vendor, include: Include) -> VendorCode:
+def _code(
+    prediction: Prediction, index: int, vendor: Vendor, diff: Diff | None, include: Include
+) -> VendorCode:
     package = prediction.packages[index].seen_by(vendor)
     is_wheel = prediction.subject.is_wheel
     libraries = [_library(library, package, vendor, include) for library in package.libraries]
@@ -82,7 +87,7 @@ def _code(prediction: Prediction, index: int, vendor: Vendor, include: Include) 
         condensed = [info for info in libraries if info.library.kind != "loose"]
         condensed.append(_library(variants.as_set(loose), package, vendor, include))
     matrix: list[Verdict] = []
-    if include.matrices is Matrices.ALL or _lacks_a_gpu(prediction, vendor, include):
+    if _wants_matrix(prediction, vendor, diff, include):
         matrix = prediction.package_matrix(index, vendor)
     return VendorCode(
         libraries=tuple(libraries),
@@ -94,9 +99,14 @@ def _code(prediction: Prediction, index: int, vendor: Vendor, include: Include) 
     )
 
 
-def _lacks_a_gpu(prediction: Prediction, vendor: Vendor, include: Include) -> bool:
-    """Whether a matrix is wanted because no GPU of this vendor was asked about."""
-    if include.matrices is not Matrices.WITHOUT_GPU:
+def _wants_matrix(
+    prediction: Prediction, vendor: Vendor, diff: Diff | None, include: Include
+) -> bool:
+    if include.matrices is Matrices.ALL:
+        return True
+    if include.matrices is Matrices.NONE:
+        return False
+    if include.matrices is Matrices.WITHOUT_GATE and (prediction.settings.required or diff):
         return False
     # A wheel is often built for other machines, so a detected GPU does not replace its matrix.
     if prediction.subject.is_wheel and not prediction.settings.devices:
@@ -158,7 +168,7 @@ def installation(prediction: Prediction, include: Include) -> InstallationResult
     with_matrix = []
     if include.matrices is Matrices.ALL:
         with_matrix = [NVIDIA, *prediction.made_for]
-    elif _lacks_a_gpu(prediction, prediction.vendors[0], include):
+    elif _wants_matrix(prediction, prediction.vendors[0], None, include):
         with_matrix = [prediction.vendors[0]]
     return InstallationResult(
         name=prediction.subject.installation.name,

@@ -76,6 +76,8 @@ class Matrices(Enum):
     """The choice of matrices in a result. A matrix is a verdict for every kind of GPU."""
 
     NONE = "none"
+    # As the next, but not for a wheel that is held against a list of targets or a baseline.
+    WITHOUT_GATE = "without a gate"
     # For each reported vendor of which no GPU was asked about.
     WITHOUT_GPU = "without a GPU"
     ALL = "all"

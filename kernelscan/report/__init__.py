@@ -29,8 +29,10 @@ def needed_for(formats: Collection[str], detail: Detail) -> Include:
     """The details that a result must include in order to be rendered in these formats."""
     if "json" in formats:
         matrices = Matrices.ALL
-    elif {"text", "markdown", "html"}.intersection(formats):
+    elif "html" in formats:
         matrices = Matrices.WITHOUT_GPU
+    elif "text" in formats or "markdown" in formats:
+        matrices = Matrices.WITHOUT_GATE
     else:
         matrices = Matrices.NONE
     return Include(matrices, all_kernels=detail.all_kernels, module_kinds=detail.verbose)

@@ -1,23 +1,21 @@
 """Flags that only change what is shown change no verdict and no exit code."""
 
 import json
-from itertools import count
+from itertools import count, product
 
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from kernelscan.model.inventory import SAMPLED_NAMES
 from kernelscan.report import FORMATS
 from tests import builders as b
 
-# More than a sample, so that a verdict that rests on one can be caught.
-KERNELS = [f"kernel_{letter}" for letter in "abcdefghij"[: SAMPLED_NAMES + 4]]
+# More than a scan samples of one module, so that a verdict that rests on a sample can be caught.
+KERNELS = ["kernel_" + "".join(letters) for letters in product("abcdefghij", repeat=2)]
 TARGETS = ["sm_80 sm_120", "sm_75 sm_80 sm_90", "sm_80", "sm_90a", "sm_120", "sm_75 compute_75"]
 
-modules = st.tuples(
-    st.sampled_from(TARGETS), st.lists(st.sampled_from(KERNELS), min_size=1, unique=True)
-)
+kernels = st.sampled_from([KERNELS, KERNELS[::-1], KERNELS[:-1], KERNELS[-1:], KERNELS[:2]])
+modules = st.tuples(st.sampled_from(TARGETS), kernels)
 libraries = st.lists(modules, min_size=1, max_size=3)
 packages = st.lists(libraries, min_size=1, max_size=2)
 display_flags = st.sets(st.sampled_from(["-v", "--kernels", "--jobs=1", "--no-cache"]), min_size=1)
@@ -35,7 +33,7 @@ def publish(index, make_wheel):
     def make(package, is_remote):
         files = {}
         for name, library in zip(("first", "second"), package, strict=False):
-            fatbins = [b.fatbin(targets, kernels=kernels) for targets, kernels in library]
+            fatbins = [b.fatbin(targets, kernels=names) for targets, names in library]
             files[f"demo/{name}.so"] = b.library(*fatbins)
         version = str(next(versions))
         if not is_remote:

@@ -78,6 +78,14 @@ def test_a_matrix_is_made_only_when_it_is_wanted(matrices, gpus, expected):
     assert set(result.installation.matrices) == expected
 
 
+@pytest.mark.parametrize("matrices", [Matrices.WITHOUT_GATE, Matrices.WITHOUT_GPU])
+def test_a_gate_on_targets_may_do_without_the_matrix(matrices):
+    required = Subject.of_wheel(package(), Settings(require="8.0"))
+    compared = Subject.of_wheel(package(), Settings(), old_wheels=[package()])
+    for wheel in check([required, compared], Include(matrices)).packages:
+        assert bool(wheel.code[NVIDIA].matrix) == (matrices is Matrices.WITHOUT_GPU)
+
+
 def test_an_ignored_regression_of_an_installation_is_no_unused_ignore():
     settings = Settings(gpus="5090", ignore=[Ignore("regression", "dropped on purpose")])
     old, new = installed(package("sm_80 sm_120")), installed(package())
