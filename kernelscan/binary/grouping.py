@@ -20,6 +20,8 @@ from kernelscan.model.inventory import (
     ModuleGroup,
     Version,
 )
+from kernelscan.model.kernel_families import families_of
+from kernelscan.model.targets import GFX
 
 # PTX ISA 7.0 came with CUDA 11.0, and the two have counted in step since (12.6 kept 8.5).
 _ISA_TO_CUDA_MAJOR = 4
@@ -35,11 +37,14 @@ def build_library(
     naming: Naming,
     embedded: Sequence[Module] = (),
 ) -> Library:
+    """The library that these modules make up. `embedded` are the bare ones among its data."""
     all_names = naming.wanted is not None
     loadable = [module for module in modules if module.offset not in placement.relocatable]
     inputs = [module for module in modules if module.offset in placement.relocatable]
-    groups = _group(loadable, placement, all_names)
-    relocatable = _group(inputs, placement, all_names or naming.traced is not None)
+    groups = _with_families(_group(loadable, placement, all_names), kind == "loose")
+    relocatable = tuple(
+        group for group, _ in _group(inputs, placement, all_names or naming.traced is not None)
+    )
     if not any(g.has_kernels for g in groups) and any(g.has_kernels for g in relocatable):
         # Linked for an architecture that its objects lack: the kernels exist only in the inputs.
         groups = tuple(replace(group, has_kernels=group.device_linked) for group in groups)
@@ -47,9 +52,8 @@ def build_library(
     toolkit = _toolkit(registered) or _toolkit(modules)
     if toolkit is None and kind != "loose":
         toolkit = _toolkit_from_ptx(registered)
-    bare = tuple(
-        replace(group, embedded=True) for group in _group(embedded, Placement(), all_names)
-    )
+    bare = _with_families(_group(embedded, Placement(), all_names), True)
+    bare = tuple(replace(group, embedded=True) for group in bare)
     candidates: list[ModuleGroup] = []
     if naming.traced and kind != "link-input":
         candidates += _candidates(loadable, placement, naming.traced, inputs)
@@ -65,15 +69,19 @@ def _candidates(
     """Each module that may hold a kernel of the workload, as a group of its own."""
     linked = [name for module in inputs for name in module.contents.kernels]
     for module in modules:
-        names = [*module.contents.kernels, *(linked * (module.offset in placement.device_linked))]
+        names = list(module.contents.kernels)
+        if module.offset in placement.device_linked:
+            names += linked
         if likely := tuple(dict.fromkeys(filter(traced.could_be, names))):
-            bare = module._replace(contents=Contents(has_kernels=True))
-            yield replace(_group([bare], placement, False)[0], kernels=likely)
+            nameless = module._replace(contents=Contents(has_kernels=True))
+            ((group, _),) = _group([nameless], placement, False)
+            yield replace(group, kernels=likely)
 
 
 def _group(
     modules: Sequence[Module], placement: Placement, all_names: bool
-) -> tuple[ModuleGroup, ...]:
+) -> list[tuple[ModuleGroup, list[Module]]]:
+    """Each group with its modules, the largest first."""
     alike: dict[tuple[tuple[Image, ...], bool, bool], list[Module]] = defaultdict(list)
     for module in modules:
         if len(module.images) > 1:
@@ -85,23 +93,63 @@ def _group(
         raise ReadError(f"more than the limit of {limits.GROUPS_PER_FILE} kinds of module")
     groups = []
     for (images, registered, linked), members in alike.items():
-        inflated = zip(*(module.inflated for module in members), strict=True)
-        stored = zip(*(module.stored for module in members), strict=True)
-        groups.append(
-            ModuleGroup(
-                images=images,
-                sizes=tuple(
-                    ImageBytes(sum(sizes), sum(packed), max(sizes))
-                    for sizes, packed in zip(inflated, stored, strict=True)
-                ),
-                count=len(members),
-                has_kernels=members[0].contents.has_kernels,
-                registered=registered,
-                device_linked=linked,
-                kernels=_names(members, all_names),
-            )
+        group = ModuleGroup(
+            images=images,
+            sizes=_sizes(members),
+            count=len(members),
+            has_kernels=members[0].contents.has_kernels,
+            registered=registered,
+            device_linked=linked,
+            kernels=_names(members, all_names),
         )
-    return tuple(sorted(groups, key=lambda group: -group.count))
+        groups.append((group, members))
+    return sorted(groups, key=lambda pair: -pair[0].count)
+
+
+def _sizes(modules: Sequence[Module]) -> tuple[ImageBytes, ...]:
+    inflated = zip(*(module.inflated for module in modules), strict=True)
+    stored = zip(*(module.stored for module in modules), strict=True)
+    return tuple(
+        ImageBytes(sum(sizes), sum(packed), max(sizes))
+        for sizes, packed in zip(inflated, stored, strict=True)
+    )
+
+
+def _with_families(
+    grouped: Sequence[tuple[ModuleGroup, list[Module]]], is_bare: bool
+) -> tuple[ModuleGroup, ...]:
+    """The groups, with the kernel families of those that a check could ask about.
+
+    Reading every name can mean inflating the file again, so it is left out where it cannot matter.
+    Bare images form sets across files, so theirs are always read.
+    """
+    built_for = {group.machine_archs for group, _ in grouped if group.has_kernels}
+    groups = []
+    for group, members in grouped:
+        own = group.machine_archs
+        has_sibling = any(own.isdisjoint(other) for other in built_for)
+        is_special = len(built_for) > 1 and _is_for_one_generation(group)
+        if group.has_kernels and (is_bare or has_sibling or is_special):
+            group = replace(group, families=_families(members))
+        groups.append(group)
+    return tuple(groups)
+
+
+def _is_for_one_generation(group: ModuleGroup) -> bool:
+    # AMD's numbers are hexadecimal, and end in two digits after the major version.
+    majors = {t.arch // (0x100 if t.kind == GFX else 10) for t in group.targets}
+    return len(majors) == 1
+
+
+def _families(modules: Sequence[Module]) -> frozenset[str] | None:
+    """Those of every kernel of the modules, or None if any of their names is not known."""
+    families: set[str] = set()
+    for module in modules:
+        names = module.contents.all_kernels() if module.contents.all_kernels else None
+        if names is None:
+            return None
+        families |= families_of(names)
+    return frozenset(families)
 
 
 def _in_target_order(module: Module) -> Module:
@@ -111,10 +159,13 @@ def _in_target_order(module: Module) -> Module:
 
 
 def _names(modules: Sequence[Module], all_names: bool) -> tuple[str, ...]:
+    """The names that reports show. Its order spreads a sample over the modules."""
     # One name from each module shows more than several instances of one template.
     samples = [module.contents.kernels for module in modules if module.contents.kernels]
     first = samples[:_CLOSELY_SAMPLED_MODULES]
-    spread = [names[index] for index in range(SAMPLED_NAMES) for names in first if names[index:]]
+    spread = []
+    for index in range(SAMPLED_NAMES):
+        spread += [names[index] for names in first if index < len(names)]
     one_of_each = [names[0] for names in samples[:NAMES_PER_GROUP]]
     rest = islice(chain.from_iterable(samples), None if all_names else 4 * NAMES_PER_GROUP)
     names = tuple(dict.fromkeys([*spread, *one_of_each, *rest]))
@@ -132,5 +183,8 @@ def _toolkit(modules: Sequence[Module]) -> Version | None:
 
 
 def _toolkit_from_ptx(modules: Sequence[Module]) -> Version | None:
-    isa = max((i.ptx_isa for module in modules for i in module.images if i.ptx_isa), default=None)
-    return (isa[0] + _ISA_TO_CUDA_MAJOR, isa[1]) if isa and isa >= _FIRST_ISA_IN_STEP else None
+    versions = [image.ptx_isa for module in modules for image in module.images if image.ptx_isa]
+    isa = max(versions, default=(0, 0))
+    if isa < _FIRST_ISA_IN_STEP:
+        return None
+    return isa[0] + _ISA_TO_CUDA_MAJOR, isa[1]

@@ -1,14 +1,20 @@
-"""One unit of code that a driver loads: a fatbin, cubin, PTX text, bundle or code object."""
+"""A module: one unit of code that a driver loads, such as a fatbin, a cubin or a bundle."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from kernelscan.model.inventory import Image, Version
 
-# Given a module's images: should all of its kernels be named?
+# Given a module's images: should a report be able to name all of its kernels?
 NameKernels = Callable[[tuple[Image, ...]], bool]
+# Gives the mangled name of every kernel of a module. It may have to read the file again, and gives
+# None where the file has too many.
+KernelReader = Callable[[], Sequence[str] | None]
+
+# The most names that a module keeps for reports, unless all were asked for.
+NAMES_PER_MODULE = 64
 
 
 class Traced(Protocol):
@@ -20,20 +26,25 @@ class Traced(Protocol):
 
 
 class Naming(NamedTuple):
-    """Which kernel names a scan needs, beyond its sample."""
+    """Which kernel names a scan keeps beyond its sample. No outcome depends on `wanted`."""
 
     wanted: NameKernels | None = None
     traced: Traced | None = None
 
     def needs_all(self, images: tuple[Image, ...]) -> bool:
-        return bool(self.traced or (self.wanted and self.wanted(images)))
+        if self.traced:
+            return True
+        return self.wanted is not None and self.wanted(images)
 
 
 SAMPLE_ONLY = Naming()
 
 
 class Contents(NamedTuple):
+    """What was learned by looking into a module or into one of its images."""
+
     has_kernels: bool
+    # The names that reports show: a sample, unless the scan was asked for all.
     kernels: tuple[str, ...] = ()
     toolkit: Version | None = None
     relocatable: bool = False
@@ -41,13 +52,22 @@ class Contents(NamedTuple):
     idle: bool = False
     # The start of PTX text, if it was seen and reaches its `.target`.
     ptx_head: bytes = b""
+    # None if the full list is not known.
+    all_kernels: KernelReader | None = None
 
 
-# Not looking must never excuse a module, so an unopened image counts as holding kernels.
+# Not looking must never exempt a module, so an unopened image counts as holding kernels.
 PRESUMED = Contents(has_kernels=True)
 
 
+def with_kernels(names: tuple[str, ...], most_shown: int | None = NAMES_PER_MODULE) -> Contents:
+    """The contents of an image whose kernels were all read."""
+    return Contents(bool(names), names[:most_shown], all_kernels=lambda: names)
+
+
 class Module(NamedTuple):
+    """One module at its place in a file, with the inflated and stored size of each image."""
+
     offset: int
     size: int
     images: tuple[Image, ...]
@@ -65,5 +85,6 @@ class Placement(NamedTuple):
 
 
 def single_image(offset: int, size: int, image: Image, contents: Contents) -> Module:
+    """A bare cubin or PTX text as a module."""
     image = image._replace(empty=not contents.has_kernels)
     return Module(offset, size, (image,), (size,), (size,), contents)

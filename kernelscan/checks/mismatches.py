@@ -1,11 +1,12 @@
-"""Findings about how the packages of one environment fit together."""
+"""Warnings about packages that do not fit together, and about those that could not be checked."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from kernelscan import limits
 from kernelscan.checks.kernels import variants
 from kernelscan.checks.verdict import Finding, Rule
 from kernelscan.model.installation import InstalledSet
@@ -14,33 +15,35 @@ from kernelscan.model.requirements import required_names
 from kernelscan.model.vendors import Vendor
 from kernelscan.wording import listed
 
+# The packages that hold a library, by its name in lower case.
+_Providers = Mapping[str, Sequence[Inventory]]
+
 _RUNTIME = re.compile(r"(?:libcudart[-.\w]*\.so\.|cudart64_)(1\d)")
 _FLAVOUR = re.compile(r"-(?:cpu|gpu|cu(?:da)?\d*x?)(?=-|$)")
 _SAYS_CPU = re.compile(r"[-+.]cpu\b")
 _SAYS_CUDA = re.compile(r"cuda|nvidia|gpu|cu\d\d")
 # A few kernels on a private, static runtime say nothing of what a library was released for:
 # those in cuFile for CUDA 13 were built with 11.1.
-_HELPER_KERNEL_BYTES = 1 << 20
+_FEW_KERNELS_BYTES = limits.MIB
 
 
-def neighbour_findings(installation: InstalledSet, vendor: Vendor) -> Iterator[Finding]:
-    """`vendor` is the one that it is judged for."""
+def mismatches(installation: InstalledSet, vendor: Vendor) -> Iterator[Finding]:
+    """Every such warning for an installation that is checked for this vendor's GPUs."""
     packages = installation.packages
-    owners: dict[str, list[Inventory]] = defaultdict(list)
+    providers: dict[str, list[Inventory]] = defaultdict(list)
     for package in packages:
         for binary in package.binaries:
             for name in binary.names:
-                owners[name].append(package)
+                providers[name].append(package)
     with_code = [package for package in packages if package.seen_by(vendor).has_code]
     for package in packages:
-        title = package.title
-        yield from _mixed_majors(package, owners)
-        if companion := _gpu_companion(package, with_code, owners):
+        yield from _mixed_majors(package, providers)
+        if companion := _gpu_companion(package, with_code, providers):
             yield Finding(
                 rule=Rule.CPU_ONLY_BUILD,
                 severity="warning",
-                message=f"{title} looks like a CPU-only build, but {companion.title}, which "
-                f"has {vendor.platform} code, is installed beside it.",
+                message=f"{package.title} looks like a CPU-only build, but {companion.title}, "
+                f"which has {vendor.platform} code, is installed beside it.",
                 installer_advice=f"if you want the GPU, replace {package.name} with its "
                 f"{vendor.platform} build.",
                 inferred=True,
@@ -61,14 +64,43 @@ def neighbour_findings(installation: InstalledSet, vendor: Vendor) -> Iterator[F
         )
 
 
-def _runtime_major(binary: Binary) -> int | None:
-    matches = (_RUNTIME.match(name.lower()) for name in binary.needed)
-    return next((int(match[1]) for match in matches if match), None)
+def _mixed_majors(package: Inventory, providers: _Providers) -> Iterator[Finding]:
+    """A warning for each other package that it links to and that is for another CUDA."""
+    reported = set()
+    for binary in _loaded_binaries(package, providers):
+        major = _cuda_major(package, binary)
+        if major is None:
+            continue
+        least_code = _FEW_KERNELS_BYTES if _linked_runtime(binary) else 0
+        for name in binary.needed:
+            holders = providers.get(name.lower(), ())
+            if any(holder is package for holder in holders):
+                continue
+            theirs = _cuda_majors(holders, least_code)
+            if not theirs or major in theirs or holders[0].title in reported:
+                continue
+            reported.add(holders[0].title)
+            yield Finding(
+                rule=Rule.MIXED_CUDA_MAJORS,
+                severity="warning",
+                library=binary.path,
+                message=f"{package.title} is built for CUDA {major} but links to {name} of "
+                f"{holders[0].title}, which is built for CUDA {max(theirs)}.",
+                installer_advice="install builds of both for the same CUDA major version.",
+            )
 
 
-def _major(package: Inventory, binary: Binary, least_code: int = 0) -> int | None:
+def _linked_runtime(binary: Binary) -> int | None:
+    """The major version of the CUDA runtime that a binary links to."""
+    for name in binary.needed:
+        if match := _RUNTIME.match(name.lower()):
+            return int(match[1])
+    return None
+
+
+def _cuda_major(package: Inventory, binary: Binary, least_code: int = 0) -> int | None:
     """The CUDA major version of the runtime that a binary links to, or else of its kernels."""
-    if linked := _runtime_major(binary):
+    if linked := _linked_runtime(binary):
         return linked
     for library in package.libraries:
         if library.path == binary.path and library.toolkit:
@@ -77,59 +109,53 @@ def _major(package: Inventory, binary: Binary, least_code: int = 0) -> int | Non
     return None
 
 
-def _loaded_binaries(package: Inventory, owners: dict[str, list[Inventory]]) -> list[Binary]:
-    """Without the builds for another CUDA, of a library that has one for the runtime here."""
-    present = {int(match[1]) for name in owners if (match := _RUNTIME.match(name))}
-    unused = set()
+def _cuda_majors(packages: Sequence[Inventory], least_code: int) -> set[int]:
+    majors = (_cuda_major(p, binary, least_code) for p in packages for binary in p.binaries)
+    return {major for major in majors if major is not None}
+
+
+def _loaded_binaries(package: Inventory, providers: _Providers) -> list[Binary]:
+    """Its binaries, without the builds for another CUDA than the installed runtime's."""
+    installed = {int(match[1]) for match in map(_RUNTIME.match, providers) if match}
+    unused: set[str] = set()
     for builds in variants.group_builds(package):
-        others = {build.path for build in builds if (build.toolkit or (0, 0))[0] not in present}
-        unused |= others if len(others) < len(builds) else set()
+        others = {b.path for b in builds if not b.toolkit or b.toolkit[0] not in installed}
+        if len(others) < len(builds):
+            unused |= others
     return [binary for binary in package.binaries if binary.path not in unused]
 
 
-def _mixed_majors(package: Inventory, owners: dict[str, list[Inventory]]) -> Iterator[Finding]:
-    reported = set()
-    for binary in _loaded_binaries(package, owners):
-        major = _major(package, binary) if binary.needed else None
-        least_code = _HELPER_KERNEL_BYTES if _runtime_major(binary) else 0
-        for name in binary.needed if major else ():
-            providers = owners.get(name.lower(), [])
-            if not providers or any(provider is package for provider in providers):
-                continue
-            theirs = {_major(p, b, least_code) for p in providers for b in p.binaries} - {None}
-            other = providers[0].title
-            if theirs and major not in theirs and other not in reported:
-                reported.add(other)
-                yield Finding(
-                    rule=Rule.MIXED_CUDA_MAJORS,
-                    severity="warning",
-                    library=binary.path,
-                    message=f"{package.title} is built for CUDA {major} but links to {name} of "
-                    f"{other}, which is built for CUDA {max(filter(None, theirs))}.",
-                    installer_advice="install builds of both for the same CUDA major version.",
-                )
-
-
 def _gpu_companion(
-    package: Inventory, with_code: Sequence[Inventory], owners: dict[str, list[Inventory]]
+    package: Inventory, with_code: Sequence[Inventory], providers: _Providers
 ) -> Inventory | None:
     """A package whose presence suggests that this one should have had GPU code."""
     name = canonical_name(package.name)
-    if package.vendors or _SAYS_CUDA.search(name):
+    if package.vendors or _SAYS_CUDA.search(name) or not with_code:
         return None
     says_cpu = _SAYS_CPU.search(f"{name}+{package.version}")
-    if not with_code or not (package.binaries or says_cpu):
+    if not (package.binaries or says_cpu):
         return None
-    own_files = {name for binary in package.binaries for name in binary.names}
     for other in with_code:
-        other_name = canonical_name(other.name)
-        missing = {n.lower() for b in other.binaries for n in b.needed} - owners.keys()
-        if (
-            _FLAVOUR.sub("", other_name) == _FLAVOUR.sub("", name)
-            or (name in required_names(other) and other_name.startswith(name))
-            or (other_name in required_names(package) and other_name.startswith("nvidia-"))
-            # It links to libx_cuda.so, and all that is here is libx_cpu.so or libx.so.
-            or any(n.replace("_cuda", end) in own_files for n in missing for end in ("_cpu", ""))
-        ):
+        if _are_related(package, other) or _wants_its_cuda_library(other, package, providers):
             return other
     return with_code[0] if says_cpu else None
+
+
+def _are_related(cpu: Inventory, gpu: Inventory) -> bool:
+    """Whether `gpu` is the namesake of `cpu`, an extension of it, or NVIDIA's library for it."""
+    cpu_name, gpu_name = canonical_name(cpu.name), canonical_name(gpu.name)
+    if _FLAVOUR.sub("", gpu_name) == _FLAVOUR.sub("", cpu_name):
+        return True
+    if gpu_name.startswith(cpu_name) and cpu_name in required_names(gpu):
+        return True
+    return gpu_name.startswith("nvidia-") and gpu_name in required_names(cpu)
+
+
+def _wants_its_cuda_library(gpu: Inventory, cpu: Inventory, providers: _Providers) -> bool:
+    """Whether `gpu` links to a missing libx_cuda.so, where `cpu` has libx_cpu.so or libx.so."""
+    present = {name for binary in cpu.binaries for name in binary.names}
+    needed = {name.lower() for binary in gpu.binaries for name in binary.needed}
+    for name in needed - providers.keys():
+        if name.replace("_cuda", "_cpu") in present or name.replace("_cuda", "") in present:
+            return True
+    return False

@@ -1,4 +1,4 @@
-"""Check the targets that a package holds against those that were asked for."""
+"""The check of the targets that a package holds against those that its build was asked for."""
 
 from __future__ import annotations
 
@@ -7,25 +7,36 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kernelscan import wording
-from kernelscan.checks.kernels import embedded, variants
-from kernelscan.checks.kernels.kernel_families import families
+from kernelscan.checks.kernels import roles, variants
+from kernelscan.checks.kernels.cuda.module_kinds import is_bare_image
 from kernelscan.checks.kernels.package import backend_of
 from kernelscan.checks.verdict import Finding, Rule
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup, bytes_per_target, targets_of
+from kernelscan.model.kernel_families import without_architectures
 from kernelscan.model.targets import PTX, Target
+
+_MOST_TARGETS_LISTED = 16
 
 
 def missing_targets(
-    inventory: Inventory, required: Sequence[Target], strict: bool
+    package: Inventory, required: Sequence[Target], strict: bool
 ) -> Iterator[Finding]:
-    """The targets are all of one vendor, and the inventory is as that vendor sees it."""
+    """The findings for modules that lack a required target.
+
+    The targets are all of one vendor, and the package is as that vendor sees it.
+    """
     backend = backend_of(required[0].vendor)
-    limit = 0 if strict else embedded.helper_limit(inventory)
-    units = [
-        u for u in variants.group_builds(inventory) if not embedded.has_only_helpers(u[0], limit)
+    groups = (group for library in package.libraries for group in library.judged_groups)
+    fatbin_bytes = 0 if strict else sum(group.weight for group in groups if not group.embedded)
+    libraries = [
+        builds
+        for builds in variants.group_builds(package)
+        if not all(roles.is_helper(group, fatbin_bytes) for group in builds[0].judged_groups)
     ]
-    own = [unit for unit in units if not variants.is_vendored(unit[0])] or units
-    has_general_code = not all(backend.is_optional(lib) for unit in own for lib in unit)
+    if not libraries:
+        yield _missing(None, "no precompiled kernels, so it lacks", required)
+    own = [builds for builds in libraries if not variants.is_vendored(builds[0])] or libraries
+    has_general_code = not all(backend.is_optional(build) for builds in own for build in builds)
 
     def groups_to_check(library: Library) -> list[ModuleGroup]:
         if strict:
@@ -34,28 +45,38 @@ def missing_targets(
             return []
         return backend.general_groups(library)
 
-    if not units:
-        yield _missing(None, "no precompiled kernels, so it lacks", required)
-    for unit in units:
-        held = {library.path: groups_to_check(library) for library in unit}
-        lacking = {lib.path: _lacking(lib, required, held[lib.path], strict) for lib in unit}
+    for builds in libraries:
+        checked = [groups_to_check(build) for build in builds]
+        lacking = [
+            _lacking(build, required, groups, strict)
+            for build, groups in zip(builds, checked, strict=True)
+        ]
         # A process loads one of several builds, so one that has the target will do.
-        in_no_build = [t for t in required if all(t in gaps for gaps in lacking.values())]
-        for library in unit:
-            total = sum(group.count for group in library.judged_groups)
-            by_count: dict[tuple[int, bool], list[Target]] = defaultdict(list)
-            for target, count in lacking[library.path].items():
-                by_count[count, strict or target in in_no_build].append(target)
-            for (count, fatal), targets in by_count.items():
-                which = wording.share(count, total)
-                if fatal:
-                    yield _missing(library.path, f"{which} {_lack(count)}", targets, count)
-                else:
-                    message = f"lacks {wording.listed(targets)}, which another build of it has."
-                    yield replace(
-                        _missing(library.path, "", targets), severity="warning", message=message
-                    )
-            yield from _exempt(library, required, held[library.path], limit)
+        fatal = [t for t in required if strict or all(t in counts for counts in lacking)]
+        for build, groups_checked, counts in zip(builds, checked, lacking, strict=True):
+            yield from _lacking_findings(build, counts, fatal)
+            yield from _unchecked_modules(build, required, groups_checked, fatbin_bytes)
+
+
+def unexpected_targets(package: Inventory, required: Sequence[Target]) -> Iterator[Finding]:
+    """An error for each library with targets that were not asked for."""
+    stands_for = backend_of(required[0].vendor).stands_for
+    for library, sizes in _target_sizes(package):
+        extra = {
+            target: size
+            for target, size in sizes.items()
+            if not any(stands_for(target, wanted) for wanted in required)
+        }
+        if extra:
+            what = "targets that were not asked for"
+            yield _unwanted(Rule.UNEXPECTED_TARGET, library, what, extra)
+
+
+def forbidden_ptx(package: Inventory) -> Iterator[Finding]:
+    """An error for each library with PTX."""
+    for library, sizes in _target_sizes(package):
+        if ptx := {target: size for target, size in sizes.items() if target.kind == PTX}:
+            yield _unwanted(Rule.PTX_FORBIDDEN, library, "PTX, which is forbidden", ptx)
 
 
 def _lacking(
@@ -66,96 +87,99 @@ def _lacking(
     for target in required:
         holds = backend_of(target.vendor).holds
         having = [group for group in groups if holds(group, library, target)]
-        homes = [group for group in having if embedded.is_one_of_a_set(group, library)]
-        served = frozenset().union(*map(families, homes))
-        without = [
-            group
-            for group in groups
-            if group not in having
-            and not (
-                homes
-                and embedded.is_one_of_a_set(group, library)
-                and (not strict or families(group) <= served)
-            )
-        ]
+        without = [group for group in groups if group not in having]
+        # Bare images come one for each target, so it is their set that must have it.
+        if bare := [group for group in having if is_bare_image(group, library)]:
+            without = [g for g in without if not _is_covered_by(bare, g, library, strict)]
         if without:
             lacking[target] = sum(group.count for group in without)
     return lacking
 
 
-def _lack(count: int) -> str:
-    return "lacks" if count == 1 else "lack"
+def _is_covered_by(
+    bare: Sequence[ModuleGroup], group: ModuleGroup, library: Library, strict: bool
+) -> bool:
+    """Whether bare images for a target stand for this group. With `strict`, kernel by kernel."""
+    if not is_bare_image(group, library):
+        return False
+    if not strict:
+        return True
+    if group.families is None:
+        return False
+    offered = frozenset(family for each in bare for family in each.families or ())
+    return without_architectures(group.families) <= without_architectures(offered)
 
 
-def _missing(path: str | None, subject: str, targets: Sequence[Target], count: int = 0) -> Finding:
+def _lacking_findings(
+    library: Library, counts: dict[Target, int], fatal: Sequence[Target]
+) -> Iterator[Finding]:
+    """One finding for the targets that the same number of modules lack."""
+    total = sum(group.count for group in library.judged_groups)
+    alike: dict[tuple[int, bool], list[Target]] = defaultdict(list)
+    for target, count in counts.items():
+        alike[count, target in fatal].append(target)
+    for (count, is_fatal), targets in alike.items():
+        verb = "lacks" if count == 1 else "lack"
+        error = _missing(library.path, f"{wording.share(count, total)} {verb}", targets)
+        if is_fatal:
+            yield replace(error, modules=count)
+        else:
+            message = f"lacks {wording.listed(targets)}, which another build of it has."
+            yield replace(error, severity="warning", message=message)
+
+
+def _missing(path: str | None, opening: str, targets: Sequence[Target]) -> Finding:
     return Finding(
         rule=Rule.MISSING_TARGET,
         severity="error",
         library=path,
-        message=f"{subject} the required {wording.listed(targets, 16)}.",
+        message=f"{opening} the required {wording.listed(targets, _MOST_TARGETS_LISTED)}.",
         maintainer_advice=backend_of(targets[0].vendor).add_targets(targets),
-        modules=count,
     )
 
 
-def _exempt(
-    library: Library, required: Sequence[Target], held: Sequence[ModuleGroup], helper_limit: int
+def _unchecked_modules(
+    library: Library, required: Sequence[Target], checked: Sequence[ModuleGroup], fatbin_bytes: int
 ) -> Iterator[Finding]:
+    """A finding for the specialised modules that lack a target and were let pass."""
     backend = backend_of(required[0].vendor)
     exempt = [
         group
         for group in library.judged_groups
-        if group not in held
+        if group not in checked
         and not all(backend.holds(group, library, target) for target in required)
     ]
-    if exempt:
-        targets = targets_of(exempt)
-        count = sum(group.count for group in exempt)
-        deliberate = all(
-            embedded.is_helper(group, helper_limit) or backend.is_deliberate(group, library)
-            for group in exempt
-        )
-        yield Finding(
-            rule=Rule.SPECIALIZED_CODE,
-            severity="note" if deliberate else "warning",
-            library=library.path,
-            message=f"{wording.counted(count, 'specialised module')} ({wording.listed(targets)}) "
-            "not held "
-            "to the required targets.",
-            maintainer_advice="" if deliberate else "if that is an oversight, gate with --strict.",
-            modules=count,
-            inferred=True,
-        )
+    if not exempt:
+        return
+    count = sum(group.count for group in exempt)
+    is_deliberate = all(
+        roles.is_helper(group, fatbin_bytes) or backend.is_deliberate(group, library)
+        for group in exempt
+    )
+    yield Finding(
+        rule=Rule.SPECIALIZED_CODE,
+        severity="note" if is_deliberate else "warning",
+        library=library.path,
+        message=f"{wording.counted(count, 'specialised module')} "
+        f"({wording.listed(targets_of(exempt))}) not held to the required targets.",
+        maintainer_advice="" if is_deliberate else "if that is an oversight, gate with --strict.",
+        modules=count,
+        inferred=True,
+    )
 
 
-def unexpected_targets(inventory: Inventory, required: Sequence[Target]) -> Iterator[Finding]:
-    stands_for = backend_of(required[0].vendor).stands_for
-    for library, sizes in _target_sizes(inventory):
-        extra = {t: n for t, n in sizes.items() if not any(stands_for(t, r) for r in required)}
-        if extra:
-            yield _unwanted(
-                Rule.UNEXPECTED_TARGET, library, "targets that were not asked for", extra
-            )
-
-
-def forbidden_ptx(inventory: Inventory) -> Iterator[Finding]:
-    for library, sizes in _target_sizes(inventory):
-        if ptx := {target: size for target, size in sizes.items() if target.kind == PTX}:
-            yield _unwanted(Rule.PTX_FORBIDDEN, library, "PTX, which is forbidden", ptx)
-
-
-def _target_sizes(inventory: Inventory) -> Iterator[tuple[Library, dict[Target, int]]]:
-    for library in variants.judged_libraries(inventory):
+def _target_sizes(package: Inventory) -> Iterator[tuple[Library, dict[Target, int]]]:
+    for library in variants.judged_libraries(package):
         yield library, bytes_per_target([*library.judged_groups, *library.relocatable])
 
 
 def _unwanted(rule: Rule, library: Library, what: str, sizes: dict[Target, int]) -> Finding:
-    costs = wording.listed((f"{target} ({wording.size(n)})" for target, n in sizes.items()), 16)
+    costs = (f"{target} ({wording.size(size)})" for target, size in sizes.items())
     return Finding(
         rule=rule,
         severity="error",
         library=library.path,
-        message=f"holds {what}: {costs}.",
+        message=f"holds {what}: {wording.listed(costs, _MOST_TARGETS_LISTED)}.",
         maintainer_advice="remove them from the build's list of architectures, which saves "
         f"{wording.size(sum(sizes.values()))} once installed.",
     )

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from kernelscan.limits import KIB
-from kernelscan.model.targets import Target, in_order
+from kernelscan.model.targets import GFX, SASS, Target, in_order
 from kernelscan.model.vendors import AMD, NVIDIA, Vendor
 from kernelscan.version import READER_VERSION
 
@@ -80,6 +80,11 @@ class ModuleGroup:
     @cached_property
     def targets(self) -> list[Target]:
         return targets_of([self])
+
+    @cached_property
+    def machine_archs(self) -> frozenset[int]:
+        """The architectures that it has SASS or an AMD code object for."""
+        return frozenset(t.arch for t in self.targets if t.kind in (SASS, GFX))
 
     @property
     def weight(self) -> int:

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from kernelscan.checks.kernels.cuda.workload import unmatched_kernels
 from kernelscan.checks.kernels.findings import outside_links, unread_files
-from kernelscan.checks.mismatches import neighbour_findings
+from kernelscan.checks.mismatches import mismatches
 from kernelscan.checks.verdict import Contribution, Finding, InstallationVerdict, Outcome
 from kernelscan.errors import ReadError
 from kernelscan.policy import describe, findings, gate
@@ -149,7 +149,7 @@ def _input_findings(predictions: Sequence[Prediction]) -> Iterator[Finding]:
     if subject.is_wheel:
         yield from findings.inconsistent_wheels(predictions)
     else:
-        yield from neighbour_findings(subject.installation, first.vendors[0])
+        yield from mismatches(subject.installation, first.vendors[0])
     packages = [package for prediction in predictions for package in prediction.packages]
     yield from unmatched_kernels(packages, not subject.is_wheel)
     yield from findings.doubtful_nodes(first.settings.listed_fleet)

@@ -129,7 +129,7 @@ def _specialised_groups(library: Library, vendor: Vendor) -> frozenset[ModuleGro
     if vendor is NVIDIA:
         from kernelscan.checks.kernels.cuda.module_kinds import is_specialised
     else:
-        from kernelscan.checks.kernels.rocm.usage import is_specialised
+        from kernelscan.checks.kernels.rocm.module_kinds import is_specialised
 
     groups = (*library.groups, *library.embedded, *library.relocatable)
     return frozenset(group for group in groups if group.has_kernels and is_specialised(group))

@@ -95,7 +95,8 @@ def test_real_embedded_code_counts():
 def test_a_set_of_cubins_is_chosen_from():
     cubins = [b.cubin(arch, [f"attention_{arch}"], ballast=70_000) for arch in (75, 80)]
     assert [outcome(holding(*cubins), gpu) for gpu in ("T4", "H100")] == ["native", "fails"]
-    assert outcome(holding(*cubins, fatbins=LARGE), "H100") == "native"
+    assert outcome(holding(*cubins, fatbins=LARGE * 2), "H100") == "partial"
+    assert outcome(holding(*cubins * 4, fatbins=LARGE), "H100") == "native"
     assert outcome(holding(cubins[0], fatbins=LARGE), "H100") == "partial"
 
 

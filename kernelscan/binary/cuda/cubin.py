@@ -37,6 +37,7 @@ _NOTE_BYTES = 4096
 _NAME_BYTES = 16 * limits.KIB
 _RELEASE = re.compile(rb"release (\d{1,2})\.(\d{1,2}),")
 _CODE_SECTION = re.compile(rb"\0\.text\.([\w$]+)")
+_PARAMETER_BANK = b"\0.nv.constant0."
 
 
 class _Section(NamedTuple):
@@ -90,6 +91,12 @@ def is_64_bit(data: bytes) -> bool:
 def names_in_prefix(prefix: bytes) -> Iterator[str]:
     """Functions named by the section-name table, which usually opens a cubin."""
     return (match[1].decode() for match in _CODE_SECTION.finditer(prefix))
+
+
+def kernels_in_section_names(names: bytes) -> tuple[str, ...]:
+    """The kernels that a section-name table lists. Only a kernel has a bank of parameters."""
+    sections = names.split(_PARAMETER_BANK)[1:]
+    return tuple(text.partition(b"\0")[0].decode(errors="replace") for text in sections)
 
 
 def compat_attributes(data: bytes) -> dict[int, int]:

@@ -10,7 +10,7 @@ from kernelscan.binary.cuda.cubin import Cubin
 from kernelscan.binary.cuda.fatbin import NotAFatbinError
 from kernelscan.binary.cuda.modules import ModuleFinder
 from kernelscan.binary.cuda.probe import most_names
-from kernelscan.binary.module import Contents, Module, Naming, single_image
+from kernelscan.binary.module import Module, Naming, single_image, with_kernels
 from kernelscan.binary.window import Window
 from kernelscan.errors import ReadError
 
@@ -64,12 +64,11 @@ def read_ptx(window: Window, naming: Naming) -> list[Module]:
             cut = len(text)
         code, carried = ptx.without_comments(text[:cut]), text[cut:]
         unclosed += code.count(b"{") - code.count(b"}")
-        if most is None or len(names) < most:
-            names.update(dict.fromkeys(ptx.kernels(code)))
+        names.update(dict.fromkeys(ptx.kernels(code)))
         if (entry := code.rfind(b".entry")) >= 0:
             awaits_body = True
         if code.find(b"{", entry + 1) >= 0 or code.find(b";", entry + 1) >= 0:
             awaits_body = False
     if unclosed > 0 or awaits_body:
         raise ReadError("cut short: the PTX ends inside a function")
-    return [single_image(0, window.size, image, Contents(bool(names), tuple(names)[:most]))]
+    return [single_image(0, window.size, image, with_kernels(tuple(names), most))]

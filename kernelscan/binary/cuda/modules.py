@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from itertools import chain
-
 from kernelscan import limits
 from kernelscan.binary.cuda import fatbin, probe, ptx
 from kernelscan.binary.cuda.embedded import EmbeddedFinder
 from kernelscan.binary.cuda.fatbin import Entry, NotAFatbinError
+from kernelscan.binary.cuda.kernel_names import KernelNames
 from kernelscan.binary.module import PRESUMED, SAMPLE_ONLY, Contents, Module, Naming
 from kernelscan.binary.sweep import Signature
 from kernelscan.binary.window import Window
 from kernelscan.errors import ReadError
 from kernelscan.model.inventory import Image, Version
-from kernelscan.model.targets import PTX, SASS, Target
+from kernelscan.model.targets import PTX, SASS
 
 # A fatbin up to this size is held whole, so that rejecting it never means going back.
 _HELD_FATBIN = 256 * limits.KIB
@@ -22,20 +21,18 @@ _LARGE_PROBES = 1024
 _TOOLKIT_SAMPLES = 5
 _SMALL_PTX = 2 * limits.KIB
 
-# The images whose kernels may be named, by the capability that would load each.
-_Nameable = dict[int | None, tuple[probe.Payload, Target]]
-
 
 class ModuleFinder:
+    """Collects the modules of one file."""
+
     def __init__(self, window: Window, naming: Naming = SAMPLE_ONLY) -> None:
         self.modules: list[Module] = []
         self.embedded = EmbeddedFinder(window, naming)
         self._window = window
-        self._naming = naming
         self._entries_seen = 0
         self._large_probes = 0
         self._toolkit_probes = 0
-        self._sampled_names = 0
+        self._names = KernelNames(window, naming)
         self._shared_images: dict[tuple[Image, ...], tuple[Image, ...]] = {}
 
     def signature(self) -> Signature:
@@ -75,8 +72,8 @@ class ModuleFinder:
         inflated: list[int] = []
         stored: list[int] = []
         idle: list[int] = []
-        found: Contents | None = None
-        nameable: _Nameable = {}
+        first_with_kernels: Contents | None = None
+        sources = self._names.start_module()
         toolkit: Version | None = None
         relocatable = False
         damage: ReadError | None = None
@@ -85,11 +82,11 @@ class ModuleFinder:
             if len(images) == limits.ENTRIES_PER_FATBIN:
                 raise ReadError(f"a fatbin has more than the limit of {len(images)} entries")
             try:
-                contents = self._look_into(entry, found is not None)
+                contents = self._look_into(entry, first_with_kernels is not None)
                 if image.ptx_isa and entry.payload:
                     image = ptx.as_written(image, contents.ptx_head or entry.payload.ptx_head())
-                if self._naming != SAMPLE_ONLY and entry.payload and contents.has_kernels:
-                    self._offer(entry.payload, image.target, nameable)
+                if entry.payload and contents.has_kernels:
+                    sources.offer(entry.payload, image.target, contents)
             except ReadError as error:
                 # Only a fatbin that proves real can be damaged.
                 damage = ReadError(f"damaged fatbin at {offset}: {image.target}: {error.cause}")
@@ -98,8 +95,8 @@ class ModuleFinder:
                 image = image._replace(empty=True)
             elif contents.idle:
                 idle.append(len(images))
-            elif found is None:
-                found = contents
+            elif first_with_kernels is None:
+                first_with_kernels = contents
             toolkit = toolkit or contents.toolkit
             relocatable = relocatable or contents.relocatable
             images.append(image)
@@ -108,13 +105,13 @@ class ModuleFinder:
             self._count_entry()
         if damage:
             raise damage
-        if idle and found:
+        if idle and first_with_kernels:
             _mark_placeholders(images, idle)
         shared = self._shared_images.setdefault(tuple(images), tuple(images))
-        summary = found or Contents(has_kernels=bool(idle))
-        names = self._names(summary.kernels, shared, nameable)
-        if (names, toolkit, relocatable) != summary[1:4] or summary.ptx_head:
-            summary = Contents(summary.has_kernels, names, toolkit, relocatable)
+        sample = first_with_kernels.kernels if first_with_kernels else ()
+        shown, all_kernels = self._names.of_module(sources, shared, sample)
+        has_kernels = bool(first_with_kernels or idle)
+        summary = Contents(has_kernels, shown, toolkit, relocatable, all_kernels=all_kernels)
         return Module(offset, end - offset, shared, tuple(inflated), tuple(stored), summary)
 
     def _look_into(self, entry: Entry, module_has_kernels: bool) -> Contents:
@@ -137,34 +134,6 @@ class ModuleFinder:
         contents = probe.probe(entry.payload, is_ptx, want_toolkit=want_toolkit)
         self._toolkit_probes += want_toolkit
         return contents
-
-    def _offer(self, payload: probe.Payload, target: Target, chosen: _Nameable) -> None:
-        """Keep the SASS that each traced GPU took, or else the first image."""
-        archs = self._naming.traced.archs if self._naming.traced else ()
-        takers: list[int | None] = [
-            arch
-            for arch in archs
-            if target.kind == SASS
-            and arch // 10 * 10 <= target.arch <= arch
-            and (arch not in chosen or chosen[arch][1].order < target.order)
-        ]
-        if takers or not chosen:
-            chosen.pop(None, None)
-            chosen |= dict.fromkeys(takers or [None], (payload.detached(), target))
-
-    def _names(
-        self, sample: tuple[str, ...], images: tuple[Image, ...], nameable: _Nameable
-    ) -> tuple[str, ...]:
-        if nameable and self._naming.needs_all(images):
-            found = (
-                probe.from_whole(payload.whole(), target.kind == PTX, None).kernels
-                if self._naming.wanted or target.kind == PTX
-                else probe.functions(payload)
-                for payload, target in dict.fromkeys(nameable.values())
-            )
-            return tuple(dict.fromkeys(chain.from_iterable(found)))
-        self._sampled_names += sum(map(len, sample))
-        return sample if self._sampled_names < 4 * limits.MIB else ()
 
     def _count_entry(self) -> None:
         self._entries_seen += 1

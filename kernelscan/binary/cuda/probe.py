@@ -9,7 +9,7 @@ from kernelscan import limits
 from kernelscan.binary import compression
 from kernelscan.binary.cuda import cubin, ptx
 from kernelscan.binary.elf_header import HEADER_BYTES
-from kernelscan.binary.module import Contents, Naming
+from kernelscan.binary.module import NAMES_PER_MODULE, Contents, Naming, with_kernels
 from kernelscan.errors import ReadError
 from kernelscan.model.inventory import SAMPLED_NAMES, Image
 
@@ -17,8 +17,6 @@ FLAG_LZ4 = 0x2000
 FLAG_ZSTD = 0x8000
 FLAG_OBFUSCATED = 0x10000
 
-# These come almost free, and let a baseline follow a kernel from one file to another.
-NAMES_OF_SMALL_IMAGE = 64
 _PTX_HEAD = 320
 # Stubs and host-only files are this small. Larger images without kernels hold only data.
 SMALL_IMAGE = 16 * limits.KIB
@@ -77,46 +75,50 @@ def in_memory(data: bytes) -> Payload:
 
 
 def probe(payload: Payload, is_ptx: bool, *, want_toolkit: bool = False) -> Contents:
+    """The contents of an image. Of a large one, only the start is read."""
     fits = max(payload.inflated, payload.stored) <= WHOLE_IMAGE
     if payload.inflated > _PREFIX_PAYS_ABOVE or not fits:
         contents = _from_prefix(payload.prefix(), is_ptx)
         enough = contents.kernels and (is_ptx or contents.toolkit or not want_toolkit)
         if enough or not fits:
             return contents
-    return from_whole(payload.whole(), is_ptx, NAMES_OF_SMALL_IMAGE)
+    return from_whole(payload.whole(), is_ptx, NAMES_PER_MODULE)
 
 
-def functions(payload: Payload) -> tuple[str, ...]:
-    """A cubin's kernels, and perhaps other functions, without inflating the code.
+def all_kernels(payload: Payload, is_ptx: bool) -> tuple[str, ...]:
+    """Every kernel of an image, if possible without inflating its code.
 
-    Its section names come first and are a twentieth of it. The symbols' names repeat their start.
+    A cubin's section names come first and are a twentieth of it. The symbols' names, which follow,
+    repeat their start.
     """
     length = _FIRST_NAMES
-    while length < payload.inflated and not payload.flags & FLAG_LZ4:
+    while not is_ptx and length < payload.inflated and not payload.flags & FLAG_LZ4:
         prefix = payload.prefix(length)
         if not prefix.startswith(_SECTION_NAMES, HEADER_BYTES):
             break
-        if (end := prefix.find(_SECTION_NAMES, HEADER_BYTES + 1)) >= 0:
-            return tuple(cubin.names_in_prefix(prefix[:end]))
+        end = prefix.find(_SECTION_NAMES, HEADER_BYTES + 1)
+        if end >= 0 and (names := cubin.kernels_in_section_names(prefix[:end])):
+            return names
         length *= 4
-    return from_whole(payload.whole(), False, None).kernels
+    return from_whole(payload.whole(), is_ptx, None).kernels
 
 
-def from_whole(data: bytes, is_ptx: bool, most_names: int | None) -> Contents:
+def from_whole(data: bytes, is_ptx: bool, most_shown: int | None) -> Contents:
+    """The contents of an image that is in memory."""
     if is_ptx:
-        names = tuple(islice(ptx.kernels(data), most_names))
+        names = tuple(ptx.kernels(data))
         if not names and b".version" not in data:
             raise ReadError("it is not PTX text")
         idle = len(data) < _IDLE_PTX and ptx.is_idle(data)
-        return Contents(bool(names), names, idle=idle, ptx_head=_head_of(data))
+        return with_kernels(names, most_shown)._replace(idle=idle, ptx_head=_head_of(data))
     if not cubin.is_64_bit(data):
         return _from_prefix(data, is_ptx)
-    return from_cubin(cubin.Cubin(in_memory(data).read, len(data)), most_names)
+    return from_cubin(cubin.Cubin(in_memory(data).read, len(data)), most_shown)
 
 
-def from_cubin(parsed: cubin.Cubin, most_names: int | None) -> Contents:
-    names = tuple(islice(parsed.kernels(), most_names))
-    return Contents(bool(names), names, parsed.toolkit(), parsed.header.relocatable)
+def from_cubin(parsed: cubin.Cubin, most_shown: int | None) -> Contents:
+    contents = with_kernels(tuple(parsed.kernels()), most_shown)
+    return contents._replace(toolkit=parsed.toolkit(), relocatable=parsed.header.relocatable)
 
 
 def _from_prefix(prefix: bytes, is_ptx: bool) -> Contents:
@@ -135,4 +137,5 @@ def _head_of(text: bytes) -> bytes:
 
 
 def most_names(image: Image, naming: Naming) -> int | None:
-    return None if naming.needs_all((image,)) else NAMES_OF_SMALL_IMAGE
+    """How many names a bare image keeps for reports. None is all of them."""
+    return None if naming.needs_all((image,)) else NAMES_PER_MODULE

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import islice
 from typing import NamedTuple
 
 from kernelscan import limits
 from kernelscan.binary.elf_header import HEADER, HEADER_BYTES, Header
 from kernelscan.binary.layout import Layout, u32, u64
-from kernelscan.binary.module import PRESUMED, Contents
+from kernelscan.binary.module import PRESUMED, Contents, with_kernels
 from kernelscan.devices.amd import tables
 from kernelscan.errors import ReadError
 from kernelscan.model.targets import AmdTarget, amd_target
@@ -29,7 +28,6 @@ _FEATURE_SHIFTS = {tables.XNACK: 8, tables.SRAMECC: 10}
 _OFF, _ON = 2, 3
 _VERSION_3_BITS = {tables.XNACK: 0x100, tables.SRAMECC: 0x200}
 _MOST_SEGMENTS = 64
-_SAMPLED_NOTE = 32 * limits.KIB
 _SAMPLED_NAMES = 16
 # The note is MessagePack: a key, and then an empty array or a string of any length.
 _NO_KERNELS = b"\xaeamdhsa.kernels\x90"
@@ -84,11 +82,12 @@ def contents(read: Read, start: int, size: int, header: Header, all_names: bool)
     note = next((s for s in segments if s.kind == _PT_NOTE and s.size), None)
     if note is None or not table_end <= note.offset <= limits.MIB:
         return PRESUMED
-    text = read(
-        start + note.offset, min(note.size, limits.NOTE_BYTES if all_names else _SAMPLED_NOTE)
-    )
-    names = tuple(islice(_kernels(text), None if all_names else _SAMPLED_NAMES))
-    return Contents(bool(names) or _NO_KERNELS not in text, names)
+    text = read(start + note.offset, min(note.size, limits.NOTE_BYTES))
+    names = tuple(_kernels(text))
+    if not names and _NO_KERNELS not in text:
+        return PRESUMED
+    found = with_kernels(names, None if all_names else _SAMPLED_NAMES)
+    return found if len(text) == note.size else found._replace(all_kernels=None)
 
 
 def _kernels(note: bytes) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What the roll-up, the gate and the reports ask of a vendor's rules."""
+"""The interface to one vendor's rules, so that shared code need not ask which vendor it has."""
 
 from __future__ import annotations
 
@@ -18,22 +18,24 @@ DeviceT = TypeVar("DeviceT", bound=AnyDevice)
 DeviceT_contra = TypeVar("DeviceT_contra", bound=AnyDevice, contravariant=True)
 
 
-class PackageJudge(Protocol[DeviceT_contra]):
+class VendorCheck(Protocol[DeviceT_contra]):
+    """Gives verdicts on one package for the GPUs of one vendor."""
+
     not_judged: tuple[Finding, ...]
 
     def verdict(self, device: DeviceT_contra, most_kernels: int | None) -> Verdict: ...
 
 
 class Backend(ABC, Generic[DeviceT]):
-    """A method that takes a library expects one of this vendor's."""
+    """One vendor's rules. A method that takes a library expects one of this vendor's."""
 
     # What a launch without code says.
     no_image_error: str
 
     @abstractmethod
-    def judge(
-        self, package: Inventory, around: PackageContext, strict: bool
-    ) -> PackageJudge[DeviceT]: ...
+    def check(
+        self, package: Inventory, context: PackageContext, strict: bool
+    ) -> VendorCheck[DeviceT]: ...
 
     @abstractmethod
     def no_code(self, package: Inventory) -> Iterable[Finding]:
@@ -49,17 +51,19 @@ class Backend(ABC, Generic[DeviceT]):
 
     @abstractmethod
     def every_device(self, driver: Driver | None) -> list[DeviceT]:
-        """One for each kind of GPU that has a product."""
+        """A device for each kind of GPU that has a product."""
 
     @abstractmethod
     def inside(self, image: Container, host: DeviceT) -> tuple[DeviceT, tuple[Finding, ...]]:
         """A device as an image's programs see it."""
 
     @abstractmethod
-    def loads(self, group: ModuleGroup, library: Library, device: DeviceT) -> bool: ...
+    def loads(self, group: ModuleGroup, library: Library, device: DeviceT) -> bool:
+        """Whether the modules of a group run on the device, with or without a stall."""
 
     @abstractmethod
-    def holds(self, group: ModuleGroup, library: Library, required: Target) -> bool: ...
+    def holds(self, group: ModuleGroup, library: Library, required: Target) -> bool:
+        """Whether the modules of a group have a required target."""
 
     @abstractmethod
     def stands_for(self, held: Target, required: Target) -> bool:
@@ -67,11 +71,11 @@ class Backend(ABC, Generic[DeviceT]):
 
     @abstractmethod
     def is_optional(self, library: Library) -> bool:
-        """Whether all of it is for particular GPUs."""
+        """Whether all of a library is for particular GPUs."""
 
     @abstractmethod
     def general_groups(self, library: Library) -> list[ModuleGroup]:
-        """Those that are held to the required targets."""
+        """The modules that are held to the required targets."""
 
     @abstractmethod
     def is_deliberate(self, group: ModuleGroup, library: Library) -> bool:
@@ -90,9 +94,11 @@ class Backend(ABC, Generic[DeviceT]):
         return ()
 
     def installs_on(self, gpu: AnyGpu, packages: Iterable[Inventory]) -> bool:
+        """Whether a machine with this GPU can install the packages."""
         return True
 
     def compared_devices(self, driver: Driver | None) -> list[DeviceT]:
+        """The devices on which two builds are compared."""
         return self.every_device(driver)
 
     def is_supported(self, device: DeviceT) -> bool:
@@ -100,6 +106,7 @@ class Backend(ABC, Generic[DeviceT]):
         return True
 
     def lost_in_link(self, library: Library, device: DeviceT) -> list[ModuleGroup]:
+        """The inputs of a device link whose kernels are missing on this device."""
         return []
 
     def shared_findings(self, verdicts: Sequence[Verdict], device: DeviceT) -> Iterable[Finding]:

@@ -1,4 +1,4 @@
-"""What the rest of an installation means for one of its packages."""
+"""The context of a package: what the rest of its installation means for it."""
 
 from __future__ import annotations
 
@@ -8,13 +8,15 @@ from kernelscan.model.inventory import Compiler, Version
 
 
 class PackageContext(NamedTuple):
+    """Facts about the other packages. The defaults describe a package that stands alone."""
+
     # Another package brought it in.
     is_dependency: bool = False
     # The CUDA or ROCm of the framework that it extends, by which it chooses among its own builds.
     framework: Version | None = None
-    # The one that its calls reach, if another package ships it.
+    # The NVRTC that its calls reach, if another package ships it.
     nvrtc: Compiler | None = None
-    # As 3.12, where a wheel serves several.
+    # The installation's Python, such as 3.12, for a wheel that serves several.
     python: str | None = None
     # Some package brings a HIP runtime, so that of the host is not used.
     has_runtime: bool = False

@@ -1,15 +1,15 @@
-"""Findings, and parts of them, that hold whoever made the GPU."""
+"""Findings, and parts of them, that are the same for every vendor."""
 
 from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import islice, zip_longest
 
 from kernelscan import wording
-from kernelscan.checks.kernels import kernel_names
-from kernelscan.checks.kernels.decisions import Excuse, Judged, LibraryResult, count
-from kernelscan.checks.kernels.on_demand import Feature
+from kernelscan.checks.kernels import exemptions, kernel_names, known_libraries
+from kernelscan.checks.kernels.decisions import GroupResult, LibraryResult, count_modules
+from kernelscan.checks.kernels.known_libraries import Feature
 from kernelscan.checks.verdict import Finding, Outcome, Rule
 from kernelscan.devices.naming import AnyGpu
 from kernelscan.model.inventory import SAMPLED_NAMES, Inventory, Library
@@ -18,34 +18,41 @@ TRY_FIND = " 'kernelscan find' looks for a release that works."
 
 
 def file_name(library: Library) -> str:
+    """A library's name in a sentence. A set of loose files keeps its folder."""
     return library.path if library.path.endswith("*") else posixpath.basename(library.path)
 
 
-def share_of(items: Sequence[Judged], result: LibraryResult) -> str:
-    share = wording.share(count(items), result.modules)
+def which_modules(items: Sequence[GroupResult], result: LibraryResult) -> str:
+    """These modules among those of their library, as in "3 of 40 modules"."""
+    share = wording.share(count_modules(items), result.modules)
     return f"{share} that the workload loads" if result.is_traced else share
 
 
-def sample_kernels(items: Sequence[Judged], most: int | None) -> tuple[str, ...]:
-    in_turn = chain.from_iterable(zip_longest(*(item.group.kernels for item in items)))
-    # A longer list of one module's kernels says nothing more.
-    most = most and min(most, SAMPLED_NAMES * count(items))
-    return tuple(dict.fromkeys(map(kernel_names.readable, islice(filter(None, in_turn), most))))
+def sample_kernels(items: Sequence[GroupResult], most: int | None) -> tuple[str, ...]:
+    """Readable names of their kernels, taken from each group in turn. None means all."""
+    if most is not None:
+        # A longer list of one module's kernels says nothing more.
+        most = min(most, SAMPLED_NAMES * count_modules(items))
+    rounds = zip_longest(*(item.group.kernels for item in items))
+    in_turn = (name for names in rounds for name in names if name)
+    return tuple(dict.fromkeys(map(kernel_names.readable, islice(in_turn, most))))
 
 
 def not_judged_note(paths: Sequence[str], message: str) -> Iterator[Finding]:
+    """One note for several files that are not judged for the same reason."""
+    if len(paths) > 1:
+        message += f" The same goes for {len(paths) - 1} more."
     if paths:
-        more = f" The same goes for {len(paths) - 1} more." if paths[1:] else ""
-        yield Finding(Rule.NOT_JUDGED, "note", paths[0], message + more)
+        yield Finding(Rule.NOT_JUDGED, "note", paths[0], message)
 
 
-def link_inputs(inventory: Inventory) -> Iterator[Finding]:
-    paths = [library.path for library in inventory.libraries if library.kind == "link-input"]
+def link_inputs(package: Inventory) -> Iterator[Finding]:
+    paths = [library.path for library in package.libraries if library.kind == "link-input"]
     return not_judged_note(paths, "input for a later link; listed and not judged.")
 
 
-def outside_links(inventory: Inventory) -> Iterator[Finding]:
-    for link in inventory.outside_links:
+def outside_links(package: Inventory) -> Iterator[Finding]:
+    for link in package.outside_links:
         yield Finding(
             rule=Rule.OUTSIDE_LINK,
             severity="warning",
@@ -55,8 +62,8 @@ def outside_links(inventory: Inventory) -> Iterator[Finding]:
         )
 
 
-def unread_files(inventory: Inventory, strict: bool) -> Iterator[Finding]:
-    for file in inventory.unread:
+def unread_files(package: Inventory, strict: bool) -> Iterator[Finding]:
+    for file in package.unread:
         if file.is_known:
             message = f"{file.reason}; listed and not judged."
             yield Finding(rule=Rule.NOT_JUDGED, severity="note", library=file.path, message=message)
@@ -72,15 +79,27 @@ def unread_files(inventory: Inventory, strict: bool) -> Iterator[Finding]:
             )
 
 
+def on_demand_use(
+    result: LibraryResult, package: Inventory, gpu: AnyGpu, error: str
+) -> Iterator[Finding]:
+    """A note on what a program meets that does call an on-demand library."""
+    feature = known_libraries.on_demand_feature(result.library, package)
+    met = [item for item in result.results if item.exemptions == (exemptions.ON_DEMAND,)]
+    if feature and met:
+        outcome = max(item.decision.outcome for item in met)
+        yield on_demand_library(feature, result.library.path, outcome, gpu, error)
+
+
 def on_demand_library(
     feature: Feature, library: str | None, outcome: Outcome, gpu: AnyGpu, error: str
 ) -> Finding:
+    """A note that one feature stalls or is missing on a GPU."""
     state = "stalls at its first use" if outcome.runs else "is not available"
     return Finding(
         rule=Rule.ON_DEMAND_LIBRARY,
         severity="note",
         library=library,
-        message=f"{feature} {state} on {gpu}. {Excuse.ON_DEMAND.value}",
+        message=f"{feature} {state} on {gpu}. {exemptions.ON_DEMAND.reason}",
         inferred=True,
         error=None if outcome.runs else error,
         brief=str(feature),

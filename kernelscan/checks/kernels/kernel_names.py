@@ -10,15 +10,19 @@ _ANONYMOUS = "(anonymous namespace)::"
 _BACK_REFERENCE = re.compile(r"S[\dA-Z]*_|T\d*_")
 _MOST_BACK_REFERENCES = 32
 _LONGEST_MANGLED = 1024
+_LONGEST_DEMANGLED = 8192
 
 
 def readable(mangled: str) -> str:
+    """A mangled name as a report shows it."""
     return _clipped(_demangled(mangled) or _leading_name(mangled) or mangled)
 
 
 def shortened(traced: str) -> str:
-    """The same for a name from a trace, which is usually demangled already."""
-    return readable(traced) if traced.startswith("_Z") else _clipped(_shortened(traced[:8192]))
+    """A name from a trace, which is usually demangled already, as a report shows it."""
+    if traced.startswith("_Z"):
+        return readable(traced)
+    return _clipped(_shortened(traced))
 
 
 def _clipped(name: str) -> str:
@@ -34,15 +38,16 @@ def _demangled(mangled: str) -> str | None:
 
     full = demangle(mangled) if mangled.isascii() else mangled
     # Any other return type is an enable_if, which hides where the name starts.
-    is_plain = full and full != mangled and not full.startswith("std::")
-    return _shortened(full[:8192]) if is_plain else None
+    if not full or full == mangled or full.startswith("std::"):
+        return None
+    return _shortened(full)
 
 
 def _shortened(full: str) -> str:
-    """Drop the return type, the parameters and all but the outer template arguments."""
+    """A demangled name without its return type, parameters and inner template arguments."""
     kept = []
     depth = 0
-    for char in full.replace(_ANONYMOUS, "").removeprefix("void "):
+    for char in full[:_LONGEST_DEMANGLED].replace(_ANONYMOUS, "").removeprefix("void "):
         if char == "(" and not depth:
             break
         if char in "<(":
@@ -69,4 +74,6 @@ def _leading_name(mangled: str) -> str | None:
         if not match[1]:
             break
     name = "::".join(part for part in parts if not part.startswith(("_GLOBAL__N", "_INTERNAL_")))
-    return (name + "<...>" if rest.startswith("I") else name) or None
+    if rest.startswith("I"):
+        name += "<...>"
+    return name or None

@@ -1,4 +1,4 @@
-"""What each library is to its package, by its links and its place. This is inference."""
+"""The role of each library in its package, inferred from its links and its place."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from kernelscan.checks.kernels import embedded, on_demand, variants
-from kernelscan.model.inventory import Inventory, Library
+from kernelscan.checks.kernels import known_libraries, variants
+from kernelscan.model.inventory import LARGEST_HELPER, Inventory, Library, ModuleGroup, Version
+from kernelscan.model.targets import LTO
 
 _TEST = re.compile(r"(^|/)tests?/|[_-]tests?(\.exe)?$", re.IGNORECASE)
+_HELPER_SHARE = 0.05
 
 
 class Role(Enum):
@@ -18,90 +20,134 @@ class Role(Enum):
     CORE = "core"
     # An extension, a plug-in, or a library that only another GPU library links to.
     FEATURE = "feature"
+    # Another project's library, copied into the wheel.
     VENDORED = "vendored"
+    # Files of device code alone.
     DATA = "data"
     ON_DEMAND = "on demand"
     TEST = "test"
+    # LTO-IR, for a linker that runs with the program.
     LINK_INPUT = "link input"
+    # Nothing but small cubins or PTX strings among its data.
     HELPER = "helper"
 
 
-# A package is what the first of these that it has can do.
-_PRECEDENCE = (
-    (Role.CORE, Role.FEATURE),
-    (Role.VENDORED,),
-    (Role.DATA,),
-    (Role.ON_DEMAND,),
-    (Role.TEST, Role.LINK_INPUT),
-)
+# A package's main libraries are those of the first of these tiers that it has.
+_OWN_TIERS = ((Role.CORE, Role.FEATURE), (Role.VENDORED,), (Role.DATA,))
+# A package that ships a compiler is for that, and not for these.
+_SIDE_TIERS = ((Role.ON_DEMAND,), (Role.TEST, Role.LINK_INPUT))
 
 
 class Component(NamedTuple):
-    """A library with its alternative builds."""
+    """A library of a package, with its alternative builds."""
 
     builds: variants.Alternatives
     role: Role
     # It is what the package is for, so its running means that the package does.
     is_main: bool
 
+    @property
+    def key(self) -> tuple[str, Version | None]:
+        """What tells it from the package's other components. Sets of loose files share a path."""
+        return self.builds[0].path, self.builds[0].toolkit
+
 
 def components(package: Inventory, python: str | None = None) -> list[Component]:
-    found = variants.group_builds(package, python)
-    limit = embedded.helper_limit(package)
-    core = _core_names(package, limit) if len(found) > 1 or package.binaries[1:] else set()
-    parts = [_part(builds, package, core, limit) for builds in found]
-    # A trace is better evidence than a name or a place.
-    parts = [
-        Role.FEATURE if part is not Role.CORE and any(b.is_used for b in builds) else part
-        for builds, part in zip(found, parts, strict=True)
-    ]
-    tiers = _PRECEDENCE[:3] if package.compilers else _PRECEDENCE
-    main = next((tier for tier in tiers if set(tier) & set(parts)), ())
+    """The package's libraries that have kernels, each with its role."""
+    libraries = variants.group_builds(package, python)
+    helpers = _helper_paths(package)
+    core = _core_names(package, helpers)
+    roles = [_role(builds, package, core, helpers) for builds in libraries]
+    tiers = _OWN_TIERS if package.compilers else (*_OWN_TIERS, *_SIDE_TIERS)
+    main = next((tier for tier in tiers if any(role in tier for role in roles)), ())
     return [
-        Component(builds, part, part in main) for builds, part in zip(found, parts, strict=True)
+        Component(builds, role, role in main) for builds, role in zip(libraries, roles, strict=True)
     ]
 
 
-def counted(found: Sequence[Component], package: Inventory) -> list[Library]:
-    """The libraries whose modules a verdict counts. Copies are judged once, but all count."""
-    loose = [unit.builds[0] for unit in found if unit.builds[0].kind == "loose"]
+def counted_libraries(found: Sequence[Component], package: Inventory) -> list[Library]:
+    """The libraries whose modules a verdict counts. Copies are checked once, but all count."""
+    loose = [each.builds[0] for each in found if each.builds[0].kind == "loose"]
     return loose + [library for library in package.libraries if library.kind == "binary"]
 
 
 def has_own_kernels(package: Inventory) -> bool:
-    """As opposed to compilers, and libraries that are used on demand."""
-    return any(unit.role in (Role.CORE, Role.FEATURE, Role.DATA) for unit in components(package))
+    """Whether it has kernels other than those of vendored, on-demand and test libraries."""
+    return any(each.role in (Role.CORE, Role.FEATURE, Role.DATA) for each in components(package))
 
 
-def _part(builds: Sequence[Library], package: Inventory, core: set[str], helper_limit: int) -> Role:
-    library = builds[0]
-    if embedded.has_only_helpers(library, helper_limit):
+def is_small_embedded(group: ModuleGroup) -> bool:
+    """Whether it is bare code among a library's data, and small enough to be a probe or a stub."""
+    return group.embedded and group.weight < LARGEST_HELPER
+
+
+def is_helper(group: ModuleGroup, other_bytes: int) -> bool:
+    """Whether it is small embedded code, and slight beside this much of other device code."""
+    return is_small_embedded(group) and group.weight < _HELPER_SHARE * other_bytes
+
+
+def is_link_input(group: ModuleGroup) -> bool:
+    return all(image.target.kind == LTO for image in group.images)
+
+
+def _role(
+    builds: variants.Alternatives, package: Inventory, core: set[str], helpers: set[str]
+) -> Role:
+    role = _role_by_contents_and_place(builds[0], package, helpers)
+    if role is Role.FEATURE:
+        for build in builds:
+            binary = package.binary_at.get(build.path)
+            if binary and binary.names & core:
+                return Role.CORE
+    # A trace is better evidence than a name or a place.
+    return Role.FEATURE if any(build.is_used for build in builds) else role
+
+
+def _role_by_contents_and_place(library: Library, package: Inventory, helpers: set[str]) -> Role:
+    if library.path in helpers:
         return Role.HELPER
     if _TEST.search(library.path):
         return Role.TEST
-    if all(map(variants.is_link_input, library.judged_groups)):
+    if all(map(is_link_input, library.judged_groups)):
         return Role.LINK_INPUT
     if library.kind == "loose":
         return Role.DATA
-    if on_demand.feature_of(library, package):
+    if known_libraries.on_demand_feature(library, package):
         return Role.ON_DEMAND
     if variants.is_vendored(library):
         return Role.VENDORED
-    binaries = (package.binary_at.get(build.path) for build in builds)
-    return Role.CORE if any(binary and binary.names & core for binary in binaries) else Role.FEATURE
+    return Role.FEATURE
 
 
-def _core_names(package: Inventory, helper_limit: int) -> set[str]:
-    """The GPU libraries that host code links to; failing that, those that any binary does."""
-    with_kernels = {
-        lib.path for lib in package.libraries if not embedded.has_only_helpers(lib, helper_limit)
+def _helper_paths(package: Inventory) -> set[str]:
+    """The libraries with only small embedded code, if the package's real kernels are elsewhere."""
+    groups = (group for library in package.libraries for group in library.judged_groups)
+    if all(group.embedded for group in groups):
+        return set()
+    return {
+        library.path
+        for library in package.libraries
+        if all(map(is_small_embedded, library.judged_groups))
     }
-    offered = {name for b in package.binaries if b.path in with_kernels for name in b.names}
-    by_host: set[str] = set()
-    by_any: set[str] = set()
+
+
+def _core_names(package: Inventory, helpers: set[str]) -> set[str]:
+    """The GPU libraries that host code links to; failing that, those that any binary does."""
+    with_kernels = {library.path for library in package.libraries if library.judged_groups}
+    with_kernels -= helpers
+    offered: set[str] = set()
     for binary in package.binaries:
-        if not _TEST.search(binary.path):
-            needed = offered & {name.lower() for name in binary.needed}
-            by_any |= needed
-            by_host |= set() if binary.path in with_kernels else needed
-    return by_host or by_any
+        if binary.path in with_kernels:
+            offered |= binary.names
+    by_host_code: set[str] = set()
+    by_gpu_code: set[str] = set()
+    for binary in package.binaries:
+        # A test links to whatever it tests.
+        if _TEST.search(binary.path):
+            continue
+        needed = offered & {name.lower() for name in binary.needed}
+        if binary.path in with_kernels:
+            by_gpu_code |= needed
+        else:
+            by_host_code |= needed
+    return by_host_code or by_gpu_code

@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from kernelscan import wording
-from kernelscan.checks.kernels.decisions import Decision, Judged, LibraryResult, count
+from kernelscan.checks.kernels.decisions import Decision, GroupResult, LibraryResult, count_modules
 from kernelscan.checks.verdict import Outcome, Verdict
 from kernelscan.devices.nvidia.device import Device
 from kernelscan.model.inventory import Library
 
+# A low and a high estimate.
+Seconds = tuple[float, float]
+
 _MB = 1e6
 
 
-class _Cost(NamedTuple):
+class _Rate(NamedTuple):
+    """What compiling one kind of code costs."""
+
     low_seconds_per_mb: float
     high_seconds_per_mb: float
     cache_per_byte: float
 
+    def seconds(self, size: int) -> Seconds:
+        return self.low_seconds_per_mb * size / _MB, self.high_seconds_per_mb * size / _MB
 
-_COSTS = {
+
+_RATES = {
     # The first and ninth deciles of 42 modules from seven wheels.
-    Outcome.JIT: _Cost(1.3, 8.0, 1.55),
+    Outcome.JIT: _Rate(1.3, 8.0, 1.55),
     # Two published B300 measurements give 0.16 and 0.19 s per MB.
-    Outcome.RECOMPILE: _Cost(0.12, 0.20, 2.1),
+    Outcome.RECOMPILE: _Rate(0.12, 0.20, 2.1),
 }
 # Two published cold starts of whole jobs come to 0.11 and 0.12 s per MB.
-_COSTS_OF_A_JOB = _COSTS | {
-    Outcome.RECOMPILE: _COSTS[Outcome.RECOMPILE]._replace(low_seconds_per_mb=0.10)
+_RATES_OF_A_TRACED_JOB = _RATES | {
+    Outcome.RECOMPILE: _RATES[Outcome.RECOMPILE]._replace(low_seconds_per_mb=0.10)
 }
 
 
@@ -38,63 +46,66 @@ class _Job(NamedTuple):
     modules: int
     share_of_bytes: float
 
+    def seconds(self, for_all: float, for_largest: float) -> float:
+        return min(self.share_of_bytes * for_all, self.modules * for_largest)
+
 
 # A training step of ResNet-18, and sampling from GPT-2, in libtorch_cuda.so.
-_LIGHT_JOB, _HEAVY_JOB = _Job(13, 57.1 / 738), _Job(29, 177.1 / 738)
+_LIGHT_JOB = _Job(13, 57.1 / 738)
+_HEAVY_JOB = _Job(29, 177.1 / 738)
 # Code from an earlier toolkit is loaded whole as the program starts.
 _LAZY_LOADING_FROM = (11, 7)
 
 
 class Stall(NamedTuple):
-    seconds: tuple[float, float] = (0, 0)
-    largest_module_seconds: tuple[float, float] = (0, 0)
+    """The time and the cache that compiling takes."""
+
+    seconds: Seconds = (0, 0)
+    largest_module_seconds: Seconds = (0, 0)
     cache_bytes: int = 0
-    typical_seconds: tuple[float, float] = (0, 0)
+    typical_seconds: Seconds = (0, 0)
 
 
-def estimate(decisions: Iterable[Decision], costs: dict[Outcome, _Cost] = _COSTS) -> Stall:
+def estimate(decisions: Iterable[Decision], rates: Mapping[Outcome, _Rate] = _RATES) -> Stall:
     """The cost if every one of these modules is used."""
-    low = high = cache = 0.0
-    largest: tuple[float, float] = (0, 0)
+    times: list[Seconds] = []
+    largest: Seconds = (0, 0)
+    cache = 0.0
     for decision in decisions:
-        if cost := costs.get(decision.outcome):
-            low += cost.low_seconds_per_mb * decision.stall_bytes / _MB
-            high += cost.high_seconds_per_mb * decision.stall_bytes / _MB
-            cache += cost.cache_per_byte * decision.stall_bytes
-            megabytes = decision.largest_bytes / _MB
-            if cost.high_seconds_per_mb * megabytes > largest[1]:
-                largest = cost.low_seconds_per_mb * megabytes, cost.high_seconds_per_mb * megabytes
-    seconds = _rounded((low, high))
+        if rate := rates.get(decision.outcome):
+            times.append(rate.seconds(decision.stall_bytes))
+            largest = max(largest, rate.seconds(decision.largest_bytes), key=lambda pair: pair[1])
+            cache += rate.cache_per_byte * decision.stall_bytes
+    seconds = _summed(times)
     return Stall(seconds, _rounded(largest), round(cache), seconds)
 
 
 def is_eager(library: Library, device: Device) -> bool:
-    is_old = (library.toolkit or (99, 0)) < _LAZY_LOADING_FROM
+    """Whether all of a library's modules are loaded as the program starts."""
+    is_old = library.toolkit is not None and library.toolkit < _LAZY_LOADING_FROM
     return library.kind == "binary" and (is_old or device.jit.eager)
 
 
 def of_library(
-    items: Sequence[Judged], result: LibraryResult, device: Device, is_dependency: bool
+    items: Sequence[GroupResult], result: LibraryResult, device: Device, is_dependency: bool
 ) -> Stall:
-    """As `estimate`, with the part that a job typically meets."""
-    stalling = [item for item in items if item.decision.outcome in _COSTS]
-    costs = _COSTS_OF_A_JOB if result.is_traced else _COSTS
-    whole = estimate((item.decision for item in stalling), costs)
+    """The cost of some modules of a library, with the part that a job typically meets."""
+    stalling = [item for item in items if item.decision.outcome in _RATES]
+    rates = _RATES_OF_A_TRACED_JOB if result.is_traced else _RATES
+    whole = estimate((item.decision for item in stalling), rates)
     if not stalling or result.is_traced or is_eager(result.library, device):
         return whole
-    low, high = (
-        min(job.share_of_bytes * everything, job.modules * largest)
-        for job, everything, largest in zip(
-            (_LIGHT_JOB, _HEAVY_JOB), whole.seconds, whole.largest_module_seconds, strict=True
-        )
-    )
+    low = _LIGHT_JOB.seconds(whole.seconds[0], whole.largest_module_seconds[0])
+    high = _HEAVY_JOB.seconds(whole.seconds[1], whole.largest_module_seconds[1])
     # A module is compiled whole. A dependency may not be called at all.
-    at_least = 0 if is_dependency else whole.seconds[0] / count(stalling)
-    typical = max(low, at_least), max(high, whole.largest_module_seconds[1])
-    return whole._replace(typical_seconds=_rounded(typical))
+    if not is_dependency:
+        low = max(low, whole.seconds[0] / count_modules(stalling))
+    high = max(high, whole.largest_module_seconds[1])
+    return whole._replace(typical_seconds=_rounded((low, high)))
 
 
 def total(costs: Iterable[Stall | Verdict]) -> Stall:
+    """The cost of several libraries or packages together."""
     stalls = [cost if isinstance(cost, Stall) else _of_verdict(cost) for cost in costs]
     return Stall(
         seconds=_summed([stall.seconds for stall in stalls]),
@@ -104,22 +115,31 @@ def total(costs: Iterable[Stall | Verdict]) -> Stall:
     )
 
 
-def longer_kind(decisions: Iterable[Decision]) -> Outcome:
-    """Of modules that all run: the kind of stall that takes longer, or else native."""
-    stalling = [decision for decision in decisions if decision.outcome in _COSTS]
-    costs = {
-        kind: sum(estimate(d for d in stalling if d.outcome is kind).seconds)
-        for kind in _COSTS
-        if any(decision.outcome is kind for decision in stalling)
+def outcome_of(decisions: Iterable[Decision]) -> Outcome:
+    """The outcome of modules that all run: `native`, or the kind of their stall."""
+    stalling = [decision for decision in decisions if decision.outcome in _RATES]
+    seconds = {
+        kind: estimate(decision for decision in stalling if decision.outcome is kind).seconds
+        for kind in {decision.outcome for decision in stalling}
     }
-    return max(costs, key=costs.__getitem__, default=Outcome.NATIVE)
+    return longer_kind(seconds)
+
+
+def longer_kind(seconds: Mapping[Outcome, Seconds]) -> Outcome:
+    """The kind of stall that takes longer, or `native` if there is none.
+
+    The worse kind would not do: torch 2.11.0 recompiles for minutes on a B300, and its
+    dependencies also compile a little PTX.
+    """
+    return max(seconds, key=lambda kind: (sum(seconds[kind]), kind), default=Outcome.NATIVE)
 
 
 def in_words(cost: Stall) -> str:
-    if cost.typical_seconds[1] >= cost.seconds[1] or cost.seconds[1] < 1:
-        return f"up to {wording.duration(cost.seconds[1])}"
+    longest = cost.seconds[1]
+    if cost.typical_seconds[1] >= longest or longest < 1:
+        return f"up to {wording.duration(longest)}"
     typical = wording.duration_range(cost.typical_seconds)
-    return f"typically {typical} (at most {wording.duration(cost.seconds[1])})"
+    return f"typically {typical} (at most {wording.duration(longest)})"
 
 
 def _of_verdict(verdict: Verdict) -> Stall:
@@ -131,11 +151,11 @@ def _of_verdict(verdict: Verdict) -> Stall:
     )
 
 
-def _summed(ranges: Sequence[tuple[float, float]]) -> tuple[float, float]:
+def _summed(ranges: Sequence[Seconds]) -> Seconds:
     return _rounded((sum(low for low, _ in ranges), sum(high for _, high in ranges)))
 
 
-def _rounded(seconds: tuple[float, float]) -> tuple[float, float]:
+def _rounded(seconds: Seconds) -> Seconds:
     """Three significant digits, which never turns a stall into none."""
     low, high = (float(f"{value:.3g}") if value else 0 for value in seconds)
     return low, high

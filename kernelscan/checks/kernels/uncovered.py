@@ -1,4 +1,4 @@
-"""Packages with GPU code that says nothing about this vendor's GPUs. This is inference."""
+"""The packages whose GPU code says nothing about one vendor's GPUs. This is inference."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from kernelscan.model.inventory import Inventory
 from kernelscan.model.vendors import VENDORS, Vendor
 
 
-class Stranded(NamedTuple):
-    """Their kernels are another vendor's, or are in files that are not judged."""
+class Uncovered(NamedTuple):
+    """The positions of packages whose kernels are another vendor's, or in files not judged."""
 
     packages: tuple[int, ...] = ()
     # Those that others are built on, such as PyTorch.
@@ -21,33 +21,39 @@ class Stranded(NamedTuple):
     blocking: tuple[int, ...] = ()
 
 
-def find(packages: Sequence[Inventory], vendor: Vendor, ownership: DependencyGraph) -> Stranded:
-    found = [i for i, package in enumerate(packages) if _is_stranded(package, vendor)]
-    found = [i for i in found if ownership.has_extension(i) or _is_used_directly(i, ownership)]
-    if not found:
-        return Stranded()
-    bases = [i for i in found if ownership.requirers[i] and ownership.has_extension(i)]
-    wanted = (
+def find_uncovered(
+    packages: Sequence[Inventory], vendor: Vendor, graph: DependencyGraph
+) -> Uncovered:
+    found = tuple(
         index
-        for index, package in enumerate(ownership.packages)
-        if package.has_code and (ownership.is_top_level(index) or index in ownership.frameworks)
+        for index, package in enumerate(packages)
+        if _is_uncovered(package, vendor) and _is_in_use(index, graph)
     )
-    has_a_use = any(set(ownership.required_by([index])).isdisjoint(bases) for index in wanted)
-    return Stranded(tuple(found), tuple(bases), () if has_a_use else tuple(found))
+    if not found:
+        return Uncovered()
+    bases = tuple(i for i in found if graph.requirers[i] and graph.has_extension(i))
+    for index, package in enumerate(graph.packages):
+        is_wanted = package.has_code and (graph.is_top_level(index) or index in graph.frameworks)
+        if is_wanted and set(graph.required_by([index])).isdisjoint(bases):
+            return Uncovered(found, bases)
+    return Uncovered(found, bases, blocking=found)
 
 
-def _is_stranded(package: Inventory, vendor: Vendor) -> bool:
+def _is_uncovered(package: Inventory, vendor: Vendor) -> bool:
     if package.seen_by(vendor).has_code or not package.holds_gpu_files:
         return False
     if package.vendors == (vendor,):
         return bool(package.rocm_data) and not package.rocm_damage
-    others = (other for other in VENDORS if other is not vendor)
-    has_kernels = any(roles.has_own_kernels(package.seen_by(other)) for other in others)
-    return vendor not in package.vendors and (has_kernels or bool(package.rocm_data))
+    if vendor in package.vendors:
+        return False
+    others = (package.seen_by(other) for other in VENDORS if other is not vendor)
+    return bool(package.rocm_data) or any(map(roles.has_own_kernels, others))
 
 
-def _is_used_directly(index: int, ownership: DependencyGraph) -> bool:
-    """The libraries that pip leaves behind all have a version in their names."""
-    binaries = ownership.packages[index].binaries
-    is_plain = any(".so." in binary.path for binary in binaries)
-    return ownership.is_named(index) or (ownership.is_top_level(index) and not is_plain)
+def _is_in_use(index: int, graph: DependencyGraph) -> bool:
+    """Whether it is more than a library that pip left behind."""
+    if graph.has_extension(index) or graph.is_named(index):
+        return True
+    # The libraries that pip leaves behind all have a version in their names.
+    is_versioned = any(".so." in binary.path for binary in graph.packages[index].binaries)
+    return graph.is_top_level(index) and not is_versioned

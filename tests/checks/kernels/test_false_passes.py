@@ -79,7 +79,7 @@ def run(make_wheel, cli):
         ("rdc_gap --baseline rdc", 1, "regression"),
         ("rdc_unlinked --gpu 5090", 1, "not-device-linked"),
         ("rdc_unlinked --require 12.0", 1, "_ops.so"),
-        ("unit_gap_90a --baseline good", 1, "b_kernel"),
+        ("unit_gap_90a --baseline good", 1, "RTX 5090 (12.0), GB10 (12.1): native in"),
         ("unit_86 --baseline good", 1, "b_kernel"),
         ("moved --baseline good", 0, "Passed"),
         ("stray_ptx --gpu T4", 1, "no-kernel-image"),

@@ -99,11 +99,11 @@ def test_siblings_may_name_their_architecture():
         ([("sm_75 sm_90", "b"), ("sm_90a", "c")], "partial"),
         ([("sm_86", "b")], "partial"),
         ([("sm_86", "ampere_gemm")], "native"),
-        ([("sm_86", "b"), ("sm_75", "c")], "native"),
-        ([("sm_80 sm_90", "b"), ("sm_90a", "c")], "native"),
+        ([("sm_86", "b"), ("sm_75", "c")], "partial"),
+        ([("sm_80 sm_90", "b"), ("sm_90a", "c")], "partial"),
     ],
 )
-def test_a_kernel_without_a_home_among_its_neighbours(modules, outcome):
+def test_other_unusable_modules_exempt_no_kernel(modules, outcome):
     others = (b.fatbin(targets, kernels=[name]) for targets, name in modules)
     library = b.library(*["sm_75 sm_90 sm_120"] * 2, *others)
     assert scan({"x.so": library}).check("RTX 5090").outcome == outcome
@@ -132,18 +132,19 @@ def test_modules_without_kernels_do_not_count():
 
 
 def test_a_library_that_picks_kernels_per_gpu():
-    package = scan({"x.so": b.library(GENERAL, *["sm_90a"] * 5, "sm_100 sm_120", "sm_75")})
+    package = scan({"x.so": b.library(GENERAL, *["sm_90a"] * 7, "sm_100 sm_120", "sm_75")})
     verdict = package.check("A100")
     assert summary(verdict) == ("native", [("specialized-code", "note", "x.so")])
-    assert verdict.modules == (1, 0, 0, 7)
+    assert verdict.modules == (1, 0, 0, 9)
     assert verdict.findings[0].inferred
     assert package.check("A100", strict=True).outcome == "fails"
     assert package.check("V100").outcome == "fails"
 
 
-def test_tiers_of_later_starts_are_deliberate():
+def test_later_starts_are_deliberate_only_in_a_library_that_is_known_for_them():
     tiers = ["sm_70 sm_80 sm_90 sm_100"] * 3 + ["sm_80 sm_90 sm_100", "sm_90 sm_100"]
-    assert scan({"x.so": b.library(*tiers)}).check("A100").outcome == "native"
+    assert scan({"libcusolver.so.12": b.library(*tiers)}).check("A100").outcome == "native"
+    assert scan({"x.so": b.library(*tiers)}).check("A100").outcome == "partial"
 
 
 def test_an_optional_library_is_a_note_until_the_gpu_is_newer_than_everything():

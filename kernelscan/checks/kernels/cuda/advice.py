@@ -31,11 +31,12 @@ def toolkit_for(arch: int) -> str:
 
 
 def other_build(arch: int) -> str:
-    any_will_do = tables.can_build(tables.toolkits()[0].cuda, arch) and not tables.dropping_toolkit(
-        arch
-    )
-    toolkit = "" if any_will_do else f", made with {toolkit_for(arch)}"
-    return f"use a build that includes {capability(arch)}{toolkit}.{TRY_FIND}"
+    """The fix for whoever installs a package that lacks this GPU."""
+    text = f"use a build that includes {capability(arch)}"
+    oldest = tables.toolkits()[0].cuda
+    if tables.dropping_toolkit(arch) or not tables.can_build(oldest, arch):
+        text += f", made with {toolkit_for(arch)}"
+    return f"{text}.{TRY_FIND}"
 
 
 def add_sass(arch: int) -> str:
@@ -43,6 +44,7 @@ def add_sass(arch: int) -> str:
 
 
 def add_targets(targets: Sequence[Target]) -> str:
+    """The fix for whoever builds it, as PyTorch and CMake spell the targets."""
     torch = {capability(t.arch) + t.suffix: "" for t in targets}
     torch |= {capability(t.arch) + t.suffix: "+PTX" for t in targets if t.kind == PTX}
     torch_list = ";".join(name + ptx for name, ptx in torch.items())

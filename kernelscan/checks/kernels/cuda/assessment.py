@@ -1,18 +1,25 @@
-"""Decide every module of a package, and set aside those that nobody will load."""
+"""The outcome of a package on an NVIDIA GPU, before it is put into words."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from kernelscan.checks.kernels import embedded, stall, variants
+from kernelscan.checks.kernels import exemptions, stall, variants
 from kernelscan.checks.kernels.context import PackageContext
-from kernelscan.checks.kernels.cuda import usage, workload
-from kernelscan.checks.kernels.cuda.compilers import ToolChoice, choose_tools
+from kernelscan.checks.kernels.cuda import workload
+from kernelscan.checks.kernels.cuda.compilers import CompilerChoice, choose_compilers
 from kernelscan.checks.kernels.cuda.loading import decide, lacking_link_inputs
-from kernelscan.checks.kernels.decisions import Cause, Decision, Judged, LibraryResult, count
+from kernelscan.checks.kernels.decisions import (
+    Cause,
+    Decision,
+    GroupResult,
+    LibraryResult,
+    by_component,
+    count_modules,
+    failure_of,
+)
 from kernelscan.checks.kernels.roles import Component
-from kernelscan.checks.kernels.rollup import outcome_of
 from kernelscan.checks.verdict import Outcome
 from kernelscan.devices.nvidia.device import Device
 from kernelscan.model.inventory import Inventory, Library, Version
@@ -20,64 +27,85 @@ from kernelscan.model.inventory import Inventory, Library, Version
 
 @dataclass(frozen=True)
 class Assessment:
+    """An outcome, with the libraries and compilers that it follows from."""
+
     outcome: Outcome
-    libraries: tuple[LibraryResult, ...]
-    tools: tuple[ToolChoice, ...]
+    libraries: Sequence[LibraryResult]
+    compilers: Sequence[CompilerChoice]
 
     @property
     def faults(self) -> int:
-        gaps = sum(count(result.gaps) for result in self.libraries)
-        return gaps + sum(tool.blocks for tool in self.tools)
+        """The number of modules and compilers that cannot serve the GPU."""
+        gaps = sum(count_modules(result.gaps) for result in self.libraries)
+        return gaps + sum(choice.blocks for choice in self.compilers)
 
 
 def assess(
-    inventory: Inventory,
-    units: Sequence[Component],
+    package: Inventory,
+    components: Sequence[Component],
     device: Device,
-    around: PackageContext,
+    context: PackageContext,
     strict: bool,
 ) -> Assessment:
-    tools = choose_tools(inventory, device, around, strict)
-    if strict:
-        results = [_decided(library, unit, device) for unit in units for library in unit.builds]
-    else:
-        limit = embedded.helper_limit(inventory)
-        results = [_loaded_build(unit, device, around, limit) for unit in units]
-        results = usage.within_package(results, bool(inventory.compilers))
-    if use := inventory.workload:
-        results = [workload.narrowed(result, use, device) for result in results]
-        tools = [tool for tool in tools if workload.is_called(tool, use)]
-    return Assessment(
-        outcome_of(results, [not tool.blocks for tool in tools]), tuple(results), tuple(tools)
-    )
+    """Decide every module, and without `strict` set aside those that nobody will load."""
+    loaded = _loaded_builds(package, components, device, context)
+    inferred = _assessment(package, loaded, choose_compilers(package, device, context), device)
+    if not strict:
+        return inferred
+    every = [_decided(build, each, device) for each in components for build in each.builds]
+    compilers = choose_compilers(package, device, context, strict=True)
+    exact = _assessment(package, every, compilers, device)
+    # Counting every build must not let one that is never loaded stand in for one that is.
+    return replace(exact, outcome=max(exact.outcome, inferred.outcome))
 
 
-def _decided(library: Library, unit: Component, device: Device) -> LibraryResult:
-    judged = [Judged(group, decide(group, library, device)) for group in library.judged_groups]
-    dropped = Decision(Outcome.FAILS, Cause.LINK_GAP)
-    judged += (Judged(group, dropped) for group in lacking_link_inputs(library, device))
-    return LibraryResult(library, unit, tuple(judged))
+def _assessment(
+    package: Inventory,
+    libraries: Sequence[LibraryResult],
+    compilers: Sequence[CompilerChoice],
+    device: Device,
+) -> Assessment:
+    if use := package.workload:
+        libraries = [workload.narrowed(result, package, use, device) for result in libraries]
+        compilers = [choice for choice in compilers if workload.is_called(choice, use)]
+    failure = failure_of(libraries, [not choice.blocks for choice in compilers])
+    running = (item.decision for result in libraries for item in result.running)
+    return Assessment(failure or stall.outcome_of(running), libraries, compilers)
 
 
-def _loaded_build(
-    unit: Component, device: Device, around: PackageContext, helper_limit: int
-) -> LibraryResult:
-    """The best of the builds that the package could load."""
-
-    def badness(result: LibraryResult) -> tuple[float, bool, float, Version]:
-        major, minor = result.library.toolkit or (0, 0)
-        return (
-            count(result.gaps) / result.modules,
-            # A newer driver is the easier fix, so name the build that needs only that.
-            any(item.decision.cause is Cause.NO_IMAGE for item in result.gaps),
-            stall.estimate(item.decision for item in result.running).seconds[1],
-            (-major, -minor),
-        )
-
-    results = [
-        usage.within_library(
-            _decided(build, unit, device), device.gpu.arch, around.is_dependency, helper_limit
-        )
-        for build in variants.builds_for(unit.builds, around.framework)
+def _loaded_builds(
+    package: Inventory, components: Sequence[Component], device: Device, context: PackageContext
+) -> list[LibraryResult]:
+    """For each library, the best of the builds that the package could load."""
+    decided = [
+        _decided(build, component, device)
+        for component in components
+        for build in variants.builds_for(component.builds, context.framework)
     ]
-    return results[0] if len(results) == 1 else min(results, key=badness)
+    results = exemptions.apply(exemptions.PackageFacts(package, context, device.gpu, decided))
+    return [_best(builds) for builds in by_component(results)]
+
+
+def _decided(library: Library, component: Component, device: Device) -> LibraryResult:
+    results = [GroupResult(g, decide(g, library, device)) for g in library.judged_groups]
+    for group in lacking_link_inputs(library, device):
+        results.append(GroupResult(group, Decision(Outcome.FAILS, Cause.LINK_GAP)))
+    return LibraryResult(library, component, tuple(results))
+
+
+def _best(builds: Sequence[LibraryResult]) -> LibraryResult:
+    return builds[0] if len(builds) == 1 else min(builds, key=_badness)
+
+
+def _badness(result: LibraryResult) -> tuple[bool, float, bool, Outcome, float, Version]:
+    running = [item.decision for item in result.running]
+    major, minor = result.library.toolkit or (0, 0)
+    return (
+        result.is_broken,
+        count_modules(result.gaps) / result.modules,
+        # A newer driver is the easier fix, so name the build that needs only that.
+        any(item.lacks_image for item in result.gaps),
+        stall.outcome_of(running),
+        stall.estimate(running).seconds[1],
+        (-major, -minor),
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from kernelscan.checks.kernels import embedded, stall, variants
+from kernelscan.checks.kernels import roles, stall
 from kernelscan.checks.kernels.backend import Backend
 from kernelscan.checks.kernels.context import PackageContext
 from kernelscan.checks.kernels.cuda import (
@@ -14,7 +14,7 @@ from kernelscan.checks.kernels.cuda import (
     module_kinds,
     package_findings,
 )
-from kernelscan.checks.kernels.cuda.judge import CudaJudge
+from kernelscan.checks.kernels.cuda.check import CudaCheck
 from kernelscan.checks.verdict import Finding, Verdict
 from kernelscan.devices.naming import AnyGpu
 from kernelscan.devices.nvidia import drivers, gpus, tables
@@ -25,10 +25,12 @@ from kernelscan.model.targets import LTO, PTX, SASS, Target
 
 
 class Cuda(Backend[Device]):
+    """The back end for NVIDIA GPUs."""
+
     no_image_error = advice.NO_KERNEL_IMAGE
 
-    def judge(self, package: Inventory, around: PackageContext, strict: bool) -> CudaJudge:
-        return CudaJudge(package, around, strict)
+    def check(self, package: Inventory, context: PackageContext, strict: bool) -> CudaCheck:
+        return CudaCheck(package, context, strict)
 
     def no_code(self, package: Inventory) -> Iterable[Finding]:
         return package_findings.no_cuda_code(package)
@@ -44,13 +46,13 @@ class Cuda(Backend[Device]):
         return [Device.of(gpus.of_arch(arch), driver) for arch in archs]
 
     def compared_devices(self, driver: drivers.Driver | None) -> list[Device]:
-        """A Jetson that is assumed to have an old driver is also compared on the newest."""
+        # A Jetson that is assumed to have an old driver is also compared on the newest.
         devices = self.every_device(driver)
         newest = [Device(d.gpu, driver or drivers.newest_for(d.gpu.arch)) for d in devices]
         return list(dict.fromkeys([*devices, *newest]))
 
     def installs_on(self, gpu: AnyGpu, packages: Iterable[Inventory]) -> bool:
-        """A Jetson takes only wheels for Arm."""
+        # A Jetson takes only wheels for Arm.
         platforms = (package.platform or "any" for package in packages)
         is_jetson = tables.is_jetson(gpu.target.arch)
         return not is_jetson or all(p == "any" or "aarch64" in p for p in platforms)
@@ -62,8 +64,9 @@ class Cuda(Backend[Device]):
         return container.inside(image, host)
 
     def shared_findings(self, verdicts: Sequence[Verdict], device: Device) -> Iterable[Finding]:
-        is_shared = sum(bool(verdict.cache_bytes) for verdict in verdicts) > 1
-        return package_findings.cache_overflow(stall.total(verdicts), device) if is_shared else ()
+        if len([verdict for verdict in verdicts if verdict.cache_bytes]) < 2:
+            return ()
+        return package_findings.cache_overflow(stall.total(verdicts), device)
 
     def loads(self, group: ModuleGroup, library: Library, device: Device) -> bool:
         return loading.decide(group, library, device).outcome.runs
@@ -75,36 +78,39 @@ class Cuda(Backend[Device]):
         if library.is_unlinked:
             return False
         # A bare cubin does not record the f of its target.
-        is_bare = embedded.is_one_of_a_set(group, library) and required.suffix == "f"
+        is_bare = module_kinds.is_bare_image(group, library) and required.suffix == "f"
         if is_bare and group.targets == [required._replace(suffix="")]:
             return True
         for image in group.images:
             is_placeholder = image.empty and image.target.kind == PTX
             if self.stands_for(image.target, required) and not is_placeholder:
                 return not (group.device_linked and loading.inputs_missing_from(image, library))
-        inputs = library.relocatable if group.device_linked else ()
-        return bool(inputs) and all(
-            any(self.stands_for(held, required) for held in member.targets) for member in inputs
+        if not group.device_linked or not library.relocatable:
+            return False
+        # The driver can link it again, if every input has the target.
+        return all(
+            any(self.stands_for(held, required) for held in member.targets)
+            for member in library.relocatable
         )
 
     def stands_for(self, held: Target, required: Target) -> bool:
+        if held == required:
+            return True
         # sm_100f runs on every GPU that sm_100 does.
-        return held == required or (
-            held.kind == SASS and held == required._replace(suffix="f") and not required.suffix
-        )
+        return held.kind == SASS and not required.suffix and held == required._replace(suffix="f")
 
     def is_optional(self, library: Library) -> bool:
         return module_kinds.is_optional(library)
 
     def general_groups(self, library: Library) -> list[ModuleGroup]:
-        groups = embedded.main_groups(library)
-        groups = [group for group in groups if not variants.is_link_input(group)] or groups
+        groups = module_kinds.main_groups(library)
+        groups = [group for group in groups if not roles.is_link_input(group)] or groups
         return [group for group in groups if not module_kinds.is_specialised(group)] or groups
 
     def is_deliberate(self, group: ModuleGroup, library: Library) -> bool:
-        """An `a` or `f` is. A single plain target may be an oversight."""
+        # An `a` or `f` target is chosen on purpose. A single plain one may be an oversight.
         is_marked = all(target.suffix or target.kind == LTO for target in group.targets)
-        return is_marked or group in embedded.cubin_set(library)
+        return is_marked or group in module_kinds.cubin_set(library)
 
     def add_targets(self, targets: Sequence[Target]) -> str:
         buildable = [target for target in targets if target.kind != LTO]

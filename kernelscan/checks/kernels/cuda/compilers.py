@@ -1,19 +1,24 @@
-"""Whether the compilers that a package ships or calls can serve a device."""
+"""Whether the compilers that a package ships or calls can serve a GPU, and the findings if not."""
 
 from __future__ import annotations
 
 import posixpath
-from enum import Enum
+from collections.abc import Iterator
+from enum import IntEnum
 from typing import NamedTuple
 
 from kernelscan.checks.kernels.context import PackageContext
+from kernelscan.checks.kernels.cuda import advice
+from kernelscan.checks.verdict import Finding, Outcome, Rule
 from kernelscan.devices.nvidia import drivers, tables
 from kernelscan.devices.nvidia.device import Device
-from kernelscan.model.inventory import Compiler, Inventory
+from kernelscan.model.inventory import Compiler, Inventory, Version, dotted
+
+_FIRST_WITH_SUFFIX_A = 90
 
 
-class Fit(Enum):
-    """From best to worst."""
+class Fit(IntEnum):
+    """How well a compiler suits a GPU and its driver, from best to worst."""
 
     WORKS = 0
     UNKNOWN_VERSION = 1
@@ -25,11 +30,12 @@ class Fit(Enum):
     DROPPED_THE_GPU = 6
 
 
-class ToolChoice(NamedTuple):
+class CompilerChoice(NamedTuple):
     """The best of a package's compilers of one kind."""
 
     compiler: Compiler
     fit: Fit
+    # Its poor fit counts against the package.
     blocks: bool
     # Others that target the GPU too, and whose output the driver cannot load.
     risky: tuple[Compiler, ...] = ()
@@ -37,39 +43,75 @@ class ToolChoice(NamedTuple):
     caller: str | None = None
 
 
-def choose_tools(
-    inventory: Inventory, device: Device, around: PackageContext, strict: bool
-) -> list[ToolChoice]:
+def choose_compilers(
+    package: Inventory, device: Device, context: PackageContext, *, strict: bool = False
+) -> list[CompilerChoice]:
+    """The ptxas and the NVRTC that the package would use on this GPU."""
+    harmless = Fit.UNKNOWN_VERSION if strict else Fit.SAME_MAJOR
     choices = []
-    for tool in sorted({compiler.tool for compiler in inventory.compilers}):
-        fits = {c: _fit(c, device) for c in inventory.compilers if c.tool == tool}
-        best = max(fits, key=lambda c: (-fits[c].value, c.version or (0, 0)))
-        risky = tuple(c for c in fits if fits[c] is Fit.NEWER_THAN_DRIVER and c is not best)
-        harmless = Fit.UNKNOWN_VERSION if strict else Fit.SAME_MAJOR
-        blocks = fits[best].value > harmless.value and not is_embedded(best, inventory)
-        choices.append(ToolChoice(best, fits[best], blocks, risky))
-    nvrtc = next((c.compiler for c in choices if c.compiler.tool == "nvrtc"), around.nvrtc)
-    if inventory.ptx_callers and nvrtc and nvrtc.version:
-        isa = drivers.from_cuda("", nvrtc.version).ptx_isa
-        if isa > device.driver.ptx_isa:
-            choices.append(ToolChoice(nvrtc, Fit.PTX_TOO_NEW, True, (), inventory.ptx_callers[0]))
+    nvrtc = context.nvrtc
+    for tool in sorted({compiler.tool for compiler in package.compilers}):
+        fits = {each: _fit(each, device) for each in package.compilers if each.tool == tool}
+        best = max(fits, key=lambda each: (-fits[each], each.version or (0, 0)))
+        risky = [each for each in fits if fits[each] is Fit.NEWER_THAN_DRIVER and each != best]
+        blocks = fits[best] > harmless and not _has_fallback(best, package)
+        choices.append(CompilerChoice(best, fits[best], blocks, tuple(risky)))
+        if tool == "nvrtc":
+            nvrtc = best
+    if package.ptx_callers and nvrtc and _ptx_version(nvrtc) > device.driver.ptx_isa:
+        choices.append(CompilerChoice(nvrtc, Fit.PTX_TOO_NEW, True, caller=package.ptx_callers[0]))
     return choices
 
 
-def is_embedded(compiler: Compiler, inventory: Inventory) -> bool:
-    """An NVRTC linked into a library, beside precompiled kernels that it can fall back to."""
-    return (
-        compiler.tool == "nvrtc"
-        and "nvrtc" not in posixpath.basename(compiler.path).lower()
-        and any(library.judged_groups for library in inventory.libraries)
-    )
+def summary(choice: CompilerChoice) -> str:
+    """Why a compiler blocks its package, in a few words."""
+    name = _named(choice.compiler)
+    if choice.fit is Fit.PTX_TOO_NEW:
+        return f"the PTX of {name} is too new for the driver"
+    if choice.fit in (Fit.OLDER_THAN_GPU, Fit.SAME_MAJOR):
+        return f"its {name} is too old"
+    return f"its {name} is too new"
+
+
+def findings(choice: CompilerChoice, device: Device, outcome: Outcome) -> Iterator[Finding]:
+    """What a compiler cannot do for the GPU. `outcome` is that of its package."""
+    compiler = choice.compiler
+    effect = outcome if choice.blocks else None
+    if choice.fit is Fit.WORKS:
+        for other in choice.risky:
+            consequence = "The package may pick it over the older one."
+            yield _newer_than_driver(other, device, None, consequence)
+        if compiler.tool == "nvrtc" and (compiler.version or (0, 0)) > device.driver.cuda:
+            yield Finding(
+                rule=Rule.PTX_TOO_NEW,
+                severity="note",
+                library=compiler.path,
+                message=f"{device.driver.described} loads the cubins of {_named(compiler)} but "
+                "not its PTX.",
+            )
+    elif choice.fit is Fit.UNKNOWN_VERSION:
+        yield Finding(
+            rule=Rule.NOT_JUDGED,
+            severity="warning",
+            library=compiler.path,
+            message=f"cannot tell whether this {compiler.tool} can target {device.gpu}; "
+            "not judged.",
+        )
+    elif choice.fit is Fit.PTX_TOO_NEW:
+        yield _ptx_too_new(choice, device, outcome)
+    elif choice.fit is Fit.NEWER_THAN_DRIVER:
+        yield _newer_than_driver(compiler, device, effect, _consequence(choice, device))
+    else:
+        yield _lacks_the_gpu(choice, device, effect)
 
 
 def _fit(compiler: Compiler, device: Device) -> Fit:
     version, arch = compiler.version, device.gpu.arch
-    first, dropped = tables.first_toolkit(arch), tables.dropping_toolkit(arch)
-    if version is None or (first is None and version > tables.toolkits()[-1].cuda):
+    if version is None:
         return Fit.UNKNOWN_VERSION
+    if tables.first_toolkit(arch) is None and version > tables.toolkits()[-1].cuda:
+        return Fit.UNKNOWN_VERSION
+    dropped = tables.dropping_toolkit(arch)
     if dropped and version >= dropped:
         return Fit.DROPPED_THE_GPU
     is_loadable = device.driver.cuda >= drivers.cuda_to_run(version)
@@ -79,3 +121,101 @@ def _fit(compiler: Compiler, device: Device) -> Fit:
     if compiler.tool == "nvrtc" and is_loadable and tables.can_build(version, arch // 10 * 10):
         return Fit.SAME_MAJOR
     return Fit.OLDER_THAN_GPU
+
+
+def _has_fallback(compiler: Compiler, package: Inventory) -> bool:
+    """Whether it is an NVRTC that is linked into a library, beside precompiled kernels."""
+    return (
+        compiler.tool == "nvrtc"
+        and "nvrtc" not in posixpath.basename(compiler.path).lower()
+        and any(library.judged_groups for library in package.libraries)
+    )
+
+
+def _ptx_version(compiler: Compiler) -> Version:
+    return drivers.from_cuda("", compiler.version).ptx_isa if compiler.version else (0, 0)
+
+
+def _named(compiler: Compiler) -> str:
+    return f"{compiler.tool} {dotted(compiler.version or ())}"
+
+
+def _is_tritons(compiler: Compiler) -> bool:
+    """Whether Triton ships it, which changes only the wording."""
+    return compiler.path.startswith("triton/")
+
+
+def _consequence(choice: CompilerChoice, device: Device) -> str:
+    if choice.fit is Fit.SAME_MAJOR:
+        return (
+            f"It can for {device.gpu.arch // 10}.0, so only callers that name the exact GPU fail."
+        )
+    if not choice.blocks:
+        return "The library may fall back to other code."
+    if _is_tritons(choice.compiler):
+        return "Triton kernels fail, and with them torch.compile; precompiled kernels still run."
+    return "Kernels that it compiles at run time fail; precompiled kernels still run."
+
+
+def _lacks_the_gpu(choice: CompilerChoice, device: Device, effect: Outcome | None) -> Finding:
+    compiler, gpu = choice.compiler, device.gpu
+    needed = advice.toolkit_for(gpu.arch)
+    if _is_tritons(compiler):
+        redirect = "set TRITON_PTXAS_PATH to such a ptxas"
+    else:
+        redirect = f"point the package at such a {compiler.tool} if it has a setting for that"
+    return Finding(
+        rule=Rule.COMPILER_TOO_NEW if choice.fit is Fit.DROPPED_THE_GPU else Rule.COMPILER_TOO_OLD,
+        severity="error" if effect else "warning",
+        library=compiler.path,
+        message=f"the bundled {_named(compiler)} cannot compile for {gpu}, which needs "
+        f"{needed}. {_consequence(choice, device)}",
+        installer_advice=f"use a release that bundles {needed}, or {redirect}.",
+        maintainer_advice=f"bundle {compiler.tool} from {needed}.",
+        error=_error_text(compiler, gpu.arch),
+        outcome=effect,
+        inferred=not effect,
+    )
+
+
+def _ptx_too_new(choice: CompilerChoice, device: Device, outcome: Outcome) -> Finding:
+    isa, driver = _ptx_version(choice.compiler), device.driver
+    return Finding(
+        rule=Rule.PTX_TOO_NEW,
+        severity="error",
+        library=choice.caller,
+        message=f"takes only PTX from {_named(choice.compiler)}, which writes version "
+        f"{dotted(isa)}; on {device.gpu}, {driver.described} compiles up to "
+        f"{dotted(driver.ptx_isa)}.",
+        installer_advice=f"install {drivers.requirement(drivers.cuda_to_compile(isa))}, or an "
+        f"NVRTC from CUDA {dotted(driver.cuda)} or older.",
+        maintainer_advice="take a cubin from NVRTC, with nvrtcGetCUBIN.",
+        error=advice.UNSUPPORTED_TOOLCHAIN,
+        outcome=outcome,
+        inferred=True,
+    )
+
+
+def _newer_than_driver(
+    compiler: Compiler, device: Device, effect: Outcome | None, consequence: str
+) -> Finding:
+    needs = drivers.requirement(drivers.cuda_to_run(compiler.version or (0, 0)))
+    return Finding(
+        rule=Rule.DRIVER_TOO_OLD,
+        severity="error" if effect else "warning",
+        library=compiler.path,
+        message=f"on {device.gpu}, code from the bundled {_named(compiler)} needs {needs}, not "
+        f"{device.driver.described}. {consequence}",
+        installer_advice=f"install {needs}, or a build for CUDA {device.driver.cuda[0]}.",
+        maintainer_advice=f"bundle {compiler.tool} from CUDA {device.driver.cuda[0]} too.",
+        error=advice.INVALID_IMAGE,
+        outcome=effect,
+        inferred=True,
+    )
+
+
+def _error_text(compiler: Compiler, arch: int) -> str:
+    if compiler.tool == "nvrtc":
+        return "nvrtc: error: invalid value for --gpu-architecture (-arch)"
+    suffix = "a" if arch >= _FIRST_WITH_SUFFIX_A else ""
+    return f"Value 'sm_{arch}{suffix}' is not defined for option 'gpu-name'"

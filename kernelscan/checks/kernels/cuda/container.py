@@ -17,8 +17,12 @@ from kernelscan.model.inventory import dotted
 
 _CONDITION = re.compile(r"(cuda|driver|arch|brand)(!=|<=|>=|=|<|>)([\w.]+)")
 _OPERATORS = {
-    **{"=": operator.eq, "!=": operator.ne, "<": operator.lt},
-    **{"<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
 }
 # A listing does not give the brand, so a GPU passes if one that its segment can have does.
 _BRANDS = {
@@ -31,12 +35,14 @@ _NOT_RUN = " This follows NVIDIA's sources, and was not run."
 
 
 def inside(container: Container, host: Device) -> tuple[Device, tuple[Finding, ...]]:
+    """The device as an image's programs see it, and what the image has against the host."""
     device = host._replace(jit=JitSettings.from_environment(container.variables))
     # An assumed driver says nothing of the host.
     if not host.driver.name:
         return device, ()
-    findings = tuple(_unmet(container.variables, host))
-    if (compat := container.compat) and _is_switched_on(compat, host):
+    findings = tuple(_unmet_requirements(container.variables, host))
+    compat = container.compat
+    if compat and _is_switched_on(compat, host):
         if fault := _compat_fault(compat, host):
             return device, (*findings, fault)
         newer = drivers.parse_driver(compat.version)
@@ -56,14 +62,13 @@ def _numbers(version: str) -> list[int]:
 
 
 def _is_switched_on(compat: Compat, host: Device) -> bool:
-    branch, own = host.driver.number, _numbers(compat.version)
+    """Whether the image or the container toolkit puts the image's driver library first."""
     if compat.is_forced:
         return True
-    return (
-        branch in compat.branches and own > _numbers(host.driver.name or "")
-        if compat.branches
-        else own[0] > branch
-    )
+    branch, own = host.driver.number, _numbers(compat.version)
+    if not compat.branches:
+        return own[0] > branch
+    return branch in compat.branches and own > _numbers(host.driver.name or "")
 
 
 def _compat_fault(compat: Compat, host: Device) -> Finding | None:
@@ -92,7 +97,8 @@ def _compat_fault(compat: Compat, host: Device) -> Finding | None:
     )
 
 
-def _unmet(variables: Mapping[str, str], host: Device) -> Iterator[Finding]:
+def _unmet_requirements(variables: Mapping[str, str], host: Device) -> Iterator[Finding]:
+    """An error for each NVIDIA_REQUIRE_* variable that refuses the host."""
     if variables.get("NVIDIA_DISABLE_REQUIRE", "").lower() in ("1", "t", "true"):
         return
     required = {n: v for n, v in variables.items() if n.startswith("NVIDIA_REQUIRE_") and v}
@@ -115,7 +121,7 @@ def _unmet(variables: Mapping[str, str], host: Device) -> Iterator[Finding]:
 
 
 def _holds(expression: str, host: Device, brand: str) -> bool:
-    """A space is "or", and a comma is "and"."""
+    """Whether the host meets a requirement, in which a space is "or" and a comma is "and"."""
     values = {
         "cuda": dotted(host.driver.cuda),
         "driver": host.driver.name or "",
@@ -126,10 +132,11 @@ def _holds(expression: str, host: Device, brand: str) -> bool:
         if not (match := _CONDITION.fullmatch(text.lower())):
             return False
         key, compare, wanted = match[1], _OPERATORS[match[2]], match[3]
-        return bool(
-            compare(brand, wanted)
-            if key == "brand"
-            else compare(_numbers(values[key]), _numbers(wanted))
-        )
+        if key == "brand":
+            return bool(compare(brand, wanted))
+        return bool(compare(_numbers(values[key]), _numbers(wanted)))
 
-    return any(all(map(condition, filter(None, part.split(",")))) for part in expression.split())
+    for alternative in expression.split():
+        if all(condition(text) for text in alternative.split(",") if text):
+            return True
+    return False

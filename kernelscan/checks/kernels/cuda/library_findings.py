@@ -1,14 +1,21 @@
-"""Explain what happens to one library."""
+"""The findings for a library's gaps and stalls on an NVIDIA GPU."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from kernelscan import wording
 from kernelscan.checks.kernels import stall
 from kernelscan.checks.kernels.cuda import advice
-from kernelscan.checks.kernels.decisions import Cause, Judged, LibraryResult, count
-from kernelscan.checks.kernels.findings import TRY_FIND, sample_kernels, share_of
+from kernelscan.checks.kernels.decisions import (
+    Cause,
+    GroupResult,
+    LibraryResult,
+    by_cause,
+    count_modules,
+)
+from kernelscan.checks.kernels.findings import TRY_FIND, sample_kernels, which_modules
 from kernelscan.checks.verdict import Finding, Outcome, Rule
 from kernelscan.devices.nvidia import drivers
 from kernelscan.devices.nvidia.device import Device
@@ -16,46 +23,52 @@ from kernelscan.devices.nvidia.tables import current_number
 from kernelscan.model.inventory import dotted, targets_of
 from kernelscan.model.targets import PTX, UNKNOWN, Target, capability
 
+# For each: what the code is, the error on an older driver, and the fix for its builder.
 _DRIVER_LIMITS = {
     Cause.ZSTD: ("compressed with zstd", advice.INVALID_IMAGE, "pass --compress-mode=speed"),
     Cause.CONCAT: ("packed with nvcc --concat", advice.NO_KERNEL_IMAGE, "leave out --concat"),
     Cause.TILE: ("shipped as Tile IR", advice.NO_KERNEL_IMAGE, "ship SASS as well"),
     Cause.ORIN: ("built for desktop Ampere, not sm_87", advice.NO_KERNEL_IMAGE, "add sm_87"),
 }
+_STALLS = (
+    (Outcome.JIT, Rule.PTX_JIT, "compiles", "PTX"),
+    (Outcome.RECOMPILE, Rule.SASS_RECOMPILE, "recompiles", "SASS"),
+)
 
 
-def gap_findings(
+class _Explanation(NamedTuple):
+    rule: Rule
+    message: str
+    error: str | None
+    installer_advice: str
+    maintainer_advice: str
+
+
+def gaps(
     result: LibraryResult, device: Device, outcome: Outcome, most_kernels: int | None
 ) -> Iterator[Finding]:
-    gaps = result.gaps
-    for cause in dict.fromkeys(item.decision.cause for item in gaps):
-        items = [item for item in gaps if item.decision.cause is cause]
-        rule, message, error, installer, maintainer = _explain_gap(result, items, device)
+    """One error for each cause that keeps modules from loading. `outcome` is the package's."""
+    if result.is_traced and most_kernels:
+        # These are the workload's own kernels, and each one matters.
+        most_kernels = None
+    for items in by_cause(result.gaps):
+        explanation = _explain_driver_limit(result, items, device)
+        explanation = explanation or _explain_missing_code(result, items, device)
         yield Finding(
-            rule=rule,
+            **explanation._asdict(),
             severity="error",
             library=result.library.path,
-            message=message,
-            installer_advice=installer,
-            maintainer_advice=maintainer,
-            error=error,
             outcome=outcome,
-            modules=count(items),
-            kernels=sample_kernels(
-                items, None if result.is_traced and most_kernels else most_kernels
-            ),
-            brief=_brief(result, items, device) if cause is Cause.NO_IMAGE else "",
+            modules=count_modules(items),
+            kernels=sample_kernels(items, most_kernels),
+            brief=_brief(result, items, device) if items[0].lacks_image else "",
         )
 
 
-def _brief(result: LibraryResult, items: Sequence[Judged], device: Device) -> str:
+def _brief(result: LibraryResult, items: Sequence[GroupResult], device: Device) -> str:
     if result.is_traced:
         kernels = {name for item in items for name in item.group.kernels}
         return f"has no code for this GPU for {len(kernels)} of the workload's kernels"
-    return _range_of_gpus(items, device)
-
-
-def _range_of_gpus(items: Sequence[Judged], device: Device) -> str:
     archs = [current_number(target.arch) for target in targets_of(item.group for item in items)]
     if device.gpu.arch > max(archs):
         return f"has no code for this GPU; it stops at {capability(max(archs))}"
@@ -64,17 +77,17 @@ def _range_of_gpus(items: Sequence[Judged], device: Device) -> str:
     return "has no code for this GPU"
 
 
-def _explain_gap(
-    result: LibraryResult, items: Sequence[Judged], device: Device
-) -> tuple[Rule, str, str | None, str, str]:
-    """The rule, the message, the error, and the fixes for an installer and a maintainer."""
+def _explain_driver_limit(
+    result: LibraryResult, items: Sequence[GroupResult], device: Device
+) -> _Explanation | None:
+    """The explanation, if the driver's version or settings keep the modules from loading."""
     gpu, driver = device.gpu, device.driver
-    which = share_of(items, result)
+    which = which_modules(items, result)
     decision = max((item.decision for item in items), key=lambda d: d.needs or (0, 0))
     needs = drivers.requirement(decision.needs) if decision.needs else ""
     add_sass = advice.add_sass(gpu.arch)
     if decision.cause is Cause.TOOLKIT:
-        return (
+        return _Explanation(
             Rule.DRIVER_TOO_OLD,
             f"built with CUDA {dotted(result.library.toolkit or ())}, which needs {needs}; "
             f"{gpu} has {driver.described}.",
@@ -84,7 +97,7 @@ def _explain_gap(
         )
     if decision.cause in _DRIVER_LIMITS:
         how, error, fix = _DRIVER_LIMITS[decision.cause]
-        return (
+        return _Explanation(
             Rule.DRIVER_TOO_OLD,
             f"the code for {gpu} in {which} is {how}, which needs {needs}, not {driver.described}.",
             error,
@@ -92,7 +105,7 @@ def _explain_gap(
             f"{fix} to support older drivers.",
         )
     if decision.cause is Cause.PTX_TOO_NEW and decision.image:
-        return (
+        return _Explanation(
             Rule.PTX_TOO_NEW,
             f"no SASS for {gpu} in {which}, and the PTX is version "
             f"{dotted(decision.image.ptx_isa or ())}; {driver.described} compiles up to "
@@ -104,17 +117,29 @@ def _explain_gap(
     if decision.cause is Cause.JIT_DISABLED:
         variable = device.jit.disabled_by
         message = f"only PTX fits {gpu} in {which}, and {variable}=1 forbids compiling it."
-        return Rule.JIT_DISABLED, message, advice.JIT_DISABLED, f"unset {variable}.", add_sass
+        return _Explanation(
+            Rule.JIT_DISABLED, message, advice.JIT_DISABLED, f"unset {variable}.", add_sass
+        )
     if decision.cause is Cause.JIT_FORCED:
-        return (
+        return _Explanation(
             Rule.NO_KERNEL_IMAGE,
             f"{device.jit.forced_by}=1 hides all SASS, and there is no PTX for {gpu} in {which}.",
             advice.NO_KERNEL_IMAGE,
             f"unset {device.jit.forced_by}.",
             advice.add_targets([Target(PTX, gpu.arch)]),
         )
+    return None
+
+
+def _explain_missing_code(
+    result: LibraryResult, items: Sequence[GroupResult], device: Device
+) -> _Explanation:
+    """The explanation for modules that no driver could load on this GPU."""
+    gpu, decision = device.gpu, items[0].decision
+    which = which_modules(items, result)
+    add_sass = advice.add_sass(gpu.arch)
     if decision.cause is Cause.MISFILED_PTX and decision.image:
-        return (
+        return _Explanation(
             Rule.NO_KERNEL_IMAGE,
             f"no SASS for {gpu} in {which}, and the PTX that is filed as "
             f"{decision.image.filed_as} was written for {decision.image.target}, which does not "
@@ -124,7 +149,7 @@ def _explain_gap(
             add_sass,
         )
     if decision.cause is Cause.UNLINKED:
-        return (
+        return _Explanation(
             Rule.NOT_DEVICE_LINKED,
             "holds relocatable device code that never went through a device link, so it cannot "
             "be loaded on any GPU.",
@@ -135,9 +160,9 @@ def _explain_gap(
     targets = targets_of(item.group for item in items)
     if decision.cause is Cause.LINK_GAP:
         inputs = sum(group.count for group in result.library.link_inputs)
-        return (
+        return _Explanation(
             Rule.NO_KERNEL_IMAGE,
-            f"the linked image for {gpu} lacks the kernels of {count(items)} of its "
+            f"the linked image for {gpu} lacks the kernels of {count_modules(items)} of its "
             f"{wording.counted(inputs, 'input')}, built only for {wording.listed(targets, 16)}.",
             advice.SYMBOL_NOT_FOUND,
             advice.other_build(gpu.arch),
@@ -145,7 +170,7 @@ def _explain_gap(
         )
     if decision.cause is Cause.UNKNOWN_KIND:
         unknown = wording.listed(t for t in targets if t.kind.startswith(UNKNOWN))
-        return (
+        return _Explanation(
             Rule.UNKNOWN_CODE,
             f"no known image for {gpu} in {which}; entries of an unknown kind ({unknown}) "
             "may or may not run.",
@@ -155,46 +180,54 @@ def _explain_gap(
         )
     message = f"no image for {gpu} in {which}, built for {wording.listed(targets, 16)}."
     error = advice.NO_KERNEL_IMAGE
-    if specific := [t for t in targets if t.kind == PTX and t.suffix and t.arch < gpu.arch]:
+    specific = [t for t in targets if t.kind == PTX and t.suffix and t.arch < gpu.arch]
+    if specific:
         message += f" Unlike plain PTX, {specific[-1]} does not carry over to this GPU."
     if any(item.group.device_linked for item in items):
         message += (
             f' The driver cannot relink it, so the error may also be "{advice.INVALID_IMAGE}" or '
             f'"{advice.SYMBOL_NOT_FOUND}".'
         )
-    return Rule.NO_KERNEL_IMAGE, message, error, advice.other_build(gpu.arch), add_sass
+    return _Explanation(
+        Rule.NO_KERNEL_IMAGE, message, error, advice.other_build(gpu.arch), add_sass
+    )
 
 
-def stall_findings(result: LibraryResult, device: Device, is_dependency: bool) -> Iterator[Finding]:
+def stalls(result: LibraryResult, device: Device, is_dependency: bool) -> Iterator[Finding]:
+    """A warning for the PTX that the driver compiles, and one for the SASS that it recompiles."""
     gpu = device.gpu
-    for outcome, rule in ((Outcome.JIT, Rule.PTX_JIT), (Outcome.RECOMPILE, Rule.SASS_RECOMPILE)):
+    for outcome, rule, verb, kind in _STALLS:
         items = [item for item in result.running if item.decision.outcome is outcome]
         if not items:
             continue
         cost = stall.of_library(items, result, device, is_dependency)
         amount = wording.size(sum(item.decision.stall_bytes for item in items))
         sources = sorted({str(item.decision.image.target) for item in items if item.decision.image})
-        verb = "compiles" if outcome is Outcome.JIT else "recompiles"
-        kind = "PTX" if outcome is Outcome.JIT else "SASS"
-        forced = f" ({device.jit.forced_by}=1 forces it)" if device.jit.forced_by else ""
-        seconds = wording.duration_range(cost.seconds)
-        seconds += "" if result.is_traced else " if all are used"
-        if cost.typical_seconds[1] < cost.seconds[1] >= 1:
-            seconds = f"typically {wording.duration_range(cost.typical_seconds)}, {seconds}"
+        where = which_modules(items, result)
+        if device.jit.forced_by:
+            where += f" ({device.jit.forced_by}=1 forces it)"
         yield Finding(
             rule=rule,
             severity="warning",
             library=result.library.path,
             message=f"the driver {verb} {amount} of {wording.listed(sources)} {kind} for {gpu} in "
-            f"{share_of(items, result)}{forced}: "
-            f"{seconds}, and {wording.size(cost.cache_bytes)} of cache.",
+            f"{where}: {_duration(cost, result)}, and {wording.size(cost.cache_bytes)} of cache.",
             installer_advice="expect no error but a pause, again in every container with an empty "
-            "cache. Keep "
-            "CUDA_CACHE_PATH on a persistent volume, or use a build that includes "
+            "cache. Keep CUDA_CACHE_PATH on a persistent volume, or use a build that includes "
             f"{gpu.compute_capability}.",
             maintainer_advice=advice.add_sass(gpu.arch),
             outcome=outcome,
-            modules=count(items),
+            modules=count_modules(items),
             stall_seconds=cost.seconds,
             inferred=outcome is Outcome.RECOMPILE,
         )
+
+
+def _duration(cost: stall.Stall, result: LibraryResult) -> str:
+    text = wording.duration_range(cost.seconds)
+    if not result.is_traced:
+        text += " if all are used"
+    longest = cost.seconds[1]
+    if longest >= 1 and cost.typical_seconds[1] < longest:
+        return f"typically {wording.duration_range(cost.typical_seconds)}, {text}"
+    return text

@@ -27,6 +27,7 @@ _SUFFIX_RANK = {"": 0, "f": 1, "a": 2}
 
 
 def decide(group: ModuleGroup, library: Library, device: Device) -> Decision:
+    """What the driver does with the modules of a group."""
     # The runtime registers nothing of a library whose device link is missing.
     if library.is_unlinked:
         return Decision(Outcome.FAILS, Cause.UNLINKED)
@@ -43,34 +44,34 @@ def decide(group: ModuleGroup, library: Library, device: Device) -> Decision:
 
 
 def lacking_link_inputs(library: Library, device: Device) -> list[ModuleGroup]:
-    """Inputs whose kernels are missing from the linked SASS that the driver takes."""
-    linked = (_load(group, device) for group in library.judged_groups if group.device_linked)
-    images = (decision.image for decision in linked if decision.outcome.runs)
-    taken = [image for image in images if image and image.target.kind == SASS]
-    gaps = [inputs_missing_from(image, library) for image in taken]
-    return min(gaps, key=len, default=[])
+    """The inputs whose kernels are missing from the linked SASS that the driver takes."""
+    missing = []
+    for group in library.judged_groups:
+        if not group.device_linked:
+            continue
+        decision = _load(group, device)
+        if decision.outcome.runs and decision.image and decision.image.target.kind == SASS:
+            missing.append(inputs_missing_from(decision.image, library))
+    return min(missing, key=len, default=[])
 
 
 def inputs_missing_from(linked: Image, library: Library) -> list[ModuleGroup]:
-    missing = [
-        group for group in library.link_inputs if not runs_on(group.targets, linked.target.arch)
-    ]
+    """The inputs of a device link that had nothing for the architecture of this linked image."""
+    inputs = library.link_inputs
+    missing = [group for group in inputs if not runs_on(group.targets, linked.target.arch)]
     # If no input explains its kernels, they came from objects that were not kept (TensorFlow).
-    return missing if linked.empty or len(missing) < len(library.link_inputs) else []
+    if len(missing) == len(inputs) and not linked.empty:
+        return []
+    return missing
 
 
 def _load(group: ModuleGroup, device: Device, *, as_link_input: bool = False) -> Decision:
     cuda, arch = device.driver.cuda, device.gpu.arch
-    # Empty SASS beside full images had its kernels compiled out for that GPU, and loads.
-    # Empty PTX is a placeholder.
-    keeps_empty_sass = not all(image.empty for image in group.images)
-    usable = [
-        image
-        for image in group.images
-        if not image.empty or as_link_input or (keeps_empty_sass and image.target.kind == SASS)
-    ]
+    usable = list(group.images) if as_link_input else _without_placeholders(group.images)
     visible = [image for image in usable if not image.concatenated or cuda >= CONCAT_NEEDS]
-    offered = [i for i in visible if i.target.kind != SASS] if device.jit.forced_by else visible
+    offered = visible
+    if device.jit.forced_by:
+        offered = [image for image in visible if image.target.kind != SASS]
     image = _choose(offered, arch, cuda)
     if image is None:
         if _choose(visible, arch, cuda):
@@ -80,7 +81,19 @@ def _load(group: ModuleGroup, device: Device, *, as_link_input: bool = False) ->
         if _choose(usable, arch, drivers.CURRENT.cuda):
             return Decision(Outcome.FAILS, Cause.ORIN, ORIN_TAKES_DESKTOP_SASS_FROM)
         return Decision(Outcome.FAILS, _why_no_image(group.images))
-    # The driver does not fall back from the image that it chose.
+    return _load_image(image, group, device)
+
+
+def _without_placeholders(images: Sequence[Image]) -> list[Image]:
+    # Empty SASS beside full images had its kernels compiled out for that GPU, and loads.
+    if all(image.empty for image in images):
+        return []
+    return [image for image in images if not image.empty or image.target.kind == SASS]
+
+
+def _load_image(image: Image, group: ModuleGroup, device: Device) -> Decision:
+    """What becomes of the image that the driver chose. It does not fall back to another."""
+    cuda, arch = device.driver.cuda, device.gpu.arch
     if image.ptx_isa and image.ptx_isa > device.driver.ptx_isa:
         needs = max(drivers.cuda_to_compile(image.ptx_isa), ZSTD_NEEDS if image.zstd else (0, 0))
         return Decision(Outcome.FAILS, Cause.PTX_TOO_NEW, needs, image)
@@ -100,7 +113,7 @@ def _load(group: ModuleGroup, device: Device, *, as_link_input: bool = False) ->
 
 
 def _choose(images: Sequence[Image], arch: int, cuda: Version) -> Image | None:
-    """SASS before PTX, then the nearest architecture, then the most specific suffix."""
+    """The image that the driver takes: SASS before PTX, the nearest, the most specific."""
     usable = (
         [i for i in images if i.target.kind == SASS and sass_runs(i.target, arch, cuda)]
         or [i for i in images if i.target.kind == PTX and ptx_compiles(_label(i), arch)]
@@ -114,7 +127,7 @@ def _choose(images: Sequence[Image], arch: int, cuda: Version) -> Image | None:
 
 
 def _label(image: Image) -> Target:
-    """The driver chooses by an entry's header, and then compiles what the text says."""
+    """The target in an entry's header, by which the driver chooses. PTX text can differ."""
     return image.filed_as or image.target
 
 
@@ -131,7 +144,7 @@ def _why_no_image(images: Sequence[Image]) -> Cause:
 
 
 def _relink(inputs: Sequence[ModuleGroup], device: Device) -> Decision:
-    """The driver repeats the device link, for which every input needs an image."""
+    """The result of the driver repeating the device link, for which every input needs an image."""
     decisions = [_load(group, device, as_link_input=True) for group in inputs]
     failed = [decision for decision in decisions if decision.outcome is Outcome.FAILS]
     if not decisions or any(d.cause in (Cause.NO_IMAGE, Cause.ONLY_LTO) for d in failed):

@@ -54,6 +54,7 @@ def unknown_gpu(device: Device) -> Iterator[Finding]:
 
 
 def assumed_driver(device: Device, outcome: Outcome) -> Iterator[Finding]:
+    """A note if a Jetson is not native on the old driver that was assumed for it."""
     known = tables.capabilities().get(device.gpu.arch)
     if known and known.usual_stack and not device.driver.name and outcome is not Outcome.NATIVE:
         yield Finding(
@@ -65,14 +66,14 @@ def assumed_driver(device: Device, outcome: Outcome) -> Iterator[Finding]:
         )
 
 
-def no_cuda_code(inventory: Inventory) -> Iterator[Finding]:
-    """Nothing for a package that makes its code at run time: that is said as not judged."""
-    if inventory.generates_code:
+def no_cuda_code(package: Inventory) -> Iterator[Finding]:
+    """Why there is nothing to check, unless the package makes its code at run time."""
+    if package.generates_code:
         return
     message = "no CUDA code: this is a CPU-only build, or its GPU code comes from elsewhere."
-    if inventory.is_for_amd:
+    if package.is_for_amd:
         message = "no CUDA code: this is a ROCm build, for AMD GPUs."
-    elif inventory.libraries:
+    elif package.libraries:
         message = "no CUDA code that a driver could launch."
     yield Finding(
         rule=Rule.NO_CUDA_CODE,
@@ -83,36 +84,38 @@ def no_cuda_code(inventory: Inventory) -> Iterator[Finding]:
         maintainer_advice="check that the build found nvcc and that the wheel includes the "
         "CUDA library.",
         outcome=Outcome.NO_CUDA_CODE,
-        brief="is a ROCm build, for AMD GPUs only" if inventory.is_for_amd else "",
+        brief="is a ROCm build, for AMD GPUs only" if package.is_for_amd else "",
     )
 
 
-def not_judged(inventory: Inventory, around: PackageContext) -> Iterator[Finding]:
-    if around.nvrtc and inventory.nvrtc_users and not inventory.has_cuda_code:
+def not_judged(package: Inventory, context: PackageContext) -> Iterator[Finding]:
+    """Notes for the code that the package makes at run time, and for its link inputs."""
+    if context.nvrtc and package.nvrtc_users and not package.has_cuda_code:
         message = "compiles its kernels with NVRTC, which is judged in the package that ships it."
-        yield from not_judged_note(inventory.nvrtc_users, message)
-    elif not around.nvrtc and all(compiler.tool != "nvrtc" for compiler in inventory.compilers):
+        yield from not_judged_note(package.nvrtc_users, message)
+    elif not context.nvrtc and all(compiler.tool != "nvrtc" for compiler in package.compilers):
         yield from not_judged_note(
-            inventory.nvrtc_users,
+            package.nvrtc_users,
             "compiles kernels with an NVRTC that this package does not ship; that part was "
             "not judged.",
         )
-    if inventory.generates_code and not inventory.nvrtc_users:
+    if package.generates_code and not package.nvrtc_users:
         yield from not_judged_note(
-            inventory.module_loaders,
+            package.module_loaders,
             "has no precompiled kernels, and hands the driver code that it makes or finds at run "
             "time; that code cannot be judged.",
         )
-    elif not any(library.groups for library in inventory.libraries):
-        bare = {library.path for library in inventory.libraries if library.embedded}
+    elif not any(library.groups for library in package.libraries):
+        bare = {library.path for library in package.libraries if library.embedded}
         yield from not_judged_note(
-            tuple(path for path in inventory.module_loaders if path in bare),
+            tuple(path for path in package.module_loaders if path in bare),
             "hands code to the driver itself; any that it makes at run time was not judged.",
         )
-    yield from link_inputs(inventory)
+    yield from link_inputs(package)
 
 
 def cache_overflow(cost: Stall, device: Device) -> Iterator[Finding]:
+    """A warning if the compiled code does not fit into the driver's cache."""
     limit = device.jit.cache_bytes
     if limit is None:
         limit = JETSON_CACHE_BYTES if tables.is_jetson(device.gpu.arch) else DEFAULT_CACHE_BYTES

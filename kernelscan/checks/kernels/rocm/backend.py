@@ -7,8 +7,8 @@ from itertools import product
 
 from kernelscan.checks.kernels.backend import Backend
 from kernelscan.checks.kernels.context import PackageContext
-from kernelscan.checks.kernels.rocm import advice, loading, package_findings, releases, usage
-from kernelscan.checks.kernels.rocm.judge import RocmJudge
+from kernelscan.checks.kernels.rocm import advice, loading, module_kinds, package_findings, releases
+from kernelscan.checks.kernels.rocm.check import RocmCheck
 from kernelscan.checks.verdict import Finding
 from kernelscan.devices.amd import gpus, tables
 from kernelscan.devices.amd.device import AmdDevice
@@ -20,10 +20,12 @@ from kernelscan.model.targets import Target, features_of, processor_of
 
 
 class Rocm(Backend[AmdDevice]):
+    """The back end for AMD GPUs."""
+
     no_image_error = advice.INVALID_FUNCTION
 
-    def judge(self, package: Inventory, around: PackageContext, strict: bool) -> RocmJudge:
-        return RocmJudge(package, around, strict)
+    def check(self, package: Inventory, context: PackageContext, strict: bool) -> RocmCheck:
+        return RocmCheck(package, context, strict)
 
     def no_code(self, package: Inventory) -> Iterable[Finding]:
         return package_findings.no_rocm_code(package)
@@ -48,7 +50,7 @@ class Rocm(Backend[AmdDevice]):
         return loading.decide(group, device.taken_for or device.gpu).outcome.runs
 
     def holds(self, group: ModuleGroup, library: Library, required: Target) -> bool:
-        """It must serve every setting that the required target does, with one entry or several."""
+        # It must serve every setting that the required target does, with one entry or several.
         processor, fixed = processor_of(required), features_of(required)
         usable = (image.target for image in group.images if not image.empty)
         held = [features_of(target) for target in usable if processor_of(target) == processor]
@@ -64,14 +66,14 @@ class Rocm(Backend[AmdDevice]):
         return processor_of(held) == processor_of(required) and (mine <= wanted or wanted <= mine)
 
     def is_optional(self, library: Library) -> bool:
-        return usage.is_optional(library)
+        return module_kinds.is_optional(library)
 
     def general_groups(self, library: Library) -> list[ModuleGroup]:
         groups = library.judged_groups
         return [group for group in groups if not self.is_deliberate(group, library)] or groups
 
     def is_deliberate(self, group: ModuleGroup, library: Library) -> bool:
-        return usage.is_specialised(group)
+        return module_kinds.is_specialised(group)
 
     def add_targets(self, targets: Sequence[Target]) -> str:
         return advice.add_targets(targets)

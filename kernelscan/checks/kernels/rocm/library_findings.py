@@ -1,4 +1,4 @@
-"""Explain what happens to one library on an AMD GPU."""
+"""The findings for one library on an AMD GPU."""
 
 from __future__ import annotations
 
@@ -6,17 +6,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kernelscan import wording
-from kernelscan.checks.kernels import on_demand, variants
-from kernelscan.checks.kernels.decisions import Cause, Excuse, Judged, LibraryResult, count
+from kernelscan.checks.kernels import exemptions, variants
+from kernelscan.checks.kernels.decisions import (
+    Cause,
+    GroupResult,
+    LibraryResult,
+    by_cause,
+    count_modules,
+)
 from kernelscan.checks.kernels.findings import (
     TRY_FIND,
     file_name,
-    on_demand_library,
+    on_demand_use,
     sample_kernels,
-    share_of,
+    which_modules,
 )
 from kernelscan.checks.kernels.rocm import advice, releases
-from kernelscan.checks.kernels.rocm.assessment import Choice, Setting
+from kernelscan.checks.kernels.rocm.assessment import BuildChoice, Host
 from kernelscan.checks.kernels.rocm.loading import is_generic
 from kernelscan.checks.verdict import Finding, Outcome, Rule
 from kernelscan.devices.amd.gpus import AmdGpu
@@ -30,31 +36,31 @@ _LAST_EAGER = 5
 _MOST_TARGETS = 18
 
 
-def gap_findings(
-    choice: Choice, package: Inventory, setting: Setting, outcome: Outcome, most_kernels: int | None
+def gaps(
+    choice: BuildChoice, package: Inventory, host: Host, outcome: Outcome, most_kernels: int | None
 ) -> Iterator[Finding]:
-    gaps = choice.result.gaps
-    for cause in dict.fromkeys(item.decision.cause for item in gaps):
-        items = [item for item in gaps if item.decision.cause is cause]
+    """One error for each cause that keeps modules from loading. `outcome` is the package's."""
+    for items in by_cause(choice.result.gaps):
+        cause = items[0].decision.cause
         if cause is Cause.RELEASE:
-            finding = _wrong_release(choice, setting)
+            finding = _wrong_release(choice, host)
         elif cause is Cause.FIRST_PACKING:
-            finding = _first_packing(share_of(items, choice.result))
+            finding = _first_packing(which_modules(items, choice.result))
         else:
-            finding = _no_image(choice.result, items, package, setting.gpu)
+            finding = _no_image(choice.result, items, package, host.gpu)
         yield replace(
             finding,
             library=choice.result.library.path,
             outcome=outcome,
-            modules=count(items),
+            modules=count_modules(items),
             kernels=sample_kernels(items, most_kernels),
         )
 
 
 def _no_image(
-    result: LibraryResult, items: Sequence[Judged], package: Inventory, gpu: AmdGpu
+    result: LibraryResult, items: Sequence[GroupResult], package: Inventory, gpu: AmdGpu
 ) -> Finding:
-    which, wanted = share_of(items, result), gpu.target
+    which, wanted = which_modules(items, result), gpu.target
     linked = releases.linked_major(result.library, package)
     aborts = linked is not None and linked <= _LAST_EAGER
     is_launched = items[0].group.registered and not aborts
@@ -84,12 +90,12 @@ def _no_image(
     )
 
 
-def _wrong_release(choice: Choice, setting: Setting) -> Finding:
-    has = dotted(setting.runtime or ())
+def _wrong_release(choice: BuildChoice, host: Host) -> Finding:
+    has = dotted(host.runtime or ())
     return Finding(
         rule=Rule.WRONG_ROCM,
         severity="error",
-        message=f"its code for {setting.gpu} needs ROCm {choice.needs}, not {has}.",
+        message=f"its code for {host.gpu} needs ROCm {choice.needs}, not {has}.",
         installer_advice=f"install ROCm {choice.needs}, or a build for ROCm {has}.{TRY_FIND}",
         maintainer_advice=f"also publish a build made with ROCm {has}.",
         inferred=True,
@@ -110,85 +116,91 @@ def _first_packing(which: str) -> Finding:
     )
 
 
-def fallback_findings(result: LibraryResult, gpu: AmdGpu) -> Iterator[Finding]:
-    """Code that runs without being for this very processor."""
-    path, fix = result.library.path, advice.add_targets([gpu.target])
-    generic = [i for i in result.running if i.decision.image and is_generic(i.decision.image)]
-    if generic and (image := generic[0].decision.image):
-        # The runtime asks for the family with the GPU's sramecc setting, which it does not have.
-        is_doubtful = gpu.processor == "gfx906"
-        doubt = " HIP may refuse it on gfx906, for that GPU's sramecc setting." * is_doubtful
-        yield Finding(
-            rule=Rule.GENERIC_TARGET,
-            severity="warning" if is_doubtful else "note",
-            library=path,
-            message=f"{image.target} serves {gpu} in {share_of(generic, result)}, probably from "
-            f"ROCm 6.4 on. {_FROM_SOURCE}{doubt}",
-            maintainer_advice=fix * is_doubtful,
-            modules=count(generic),
-            inferred=True,
-        )
-    if compiled := [item for item in result.running if item.decision.outcome is Outcome.JIT]:
+def generic_code(result: LibraryResult, gpu: AmdGpu) -> Iterator[Finding]:
+    """A finding for the modules that run by a generic target, such as gfx11-generic."""
+    items = [i for i in result.running if i.decision.image and is_generic(i.decision.image)]
+    image = items[0].decision.image if items else None
+    if image is None:
+        return
+    note = Finding(
+        rule=Rule.GENERIC_TARGET,
+        severity="note",
+        library=result.library.path,
+        message=f"{image.target} serves {gpu} in {which_modules(items, result)}, probably from "
+        f"ROCm 6.4 on. {_FROM_SOURCE}",
+        modules=count_modules(items),
+        inferred=True,
+    )
+    if gpu.processor != "gfx906":
+        yield note
+        return
+    # The runtime asks for the family with the GPU's sramecc setting, which it does not have.
+    yield replace(
+        note,
+        severity="warning",
+        message=f"{note.message} HIP may refuse it on gfx906, for that GPU's sramecc setting.",
+        maintainer_advice=advice.add_targets([gpu.target]),
+    )
+
+
+def spirv_code(result: LibraryResult, gpu: AmdGpu) -> Iterator[Finding]:
+    """A warning for the modules that the runtime compiles from SPIR-V."""
+    if items := [item for item in result.running if item.decision.outcome is Outcome.JIT]:
         yield Finding(
             rule=Rule.SPIRV_JIT,
             severity="warning",
-            library=path,
-            message=f"the runtime compiles SPIR-V for {gpu} in {share_of(compiled, result)}, from "
-            f"ROCm 6.4 on; how long that takes is not known. {_FROM_SOURCE}",
+            library=result.library.path,
+            message=f"the runtime compiles SPIR-V for {gpu} in {which_modules(items, result)}, "
+            f"from ROCm 6.4 on; how long that takes is not known. {_FROM_SOURCE}",
             installer_advice=f"expect a pause, or {advice.other_build(gpu.target)}",
-            maintainer_advice=fix,
+            maintainer_advice=advice.add_targets([gpu.target]),
             outcome=Outcome.JIT,
-            modules=count(compiled),
+            modules=count_modules(items),
             inferred=True,
         )
 
 
-def usage_findings(result: LibraryResult, package: Inventory, gpu: AmdGpu) -> Iterator[Finding]:
-    feature = on_demand.feature_of(result.library, package)
-    for excuse in Excuse:
-        items = result.excused(excuse)
-        if items and feature and excuse is Excuse.ON_DEMAND:
-            outcome = max(item.decision.outcome for item in items)
-            yield on_demand_library(
-                feature, result.library.path, outcome, gpu, advice.INVALID_FUNCTION
-            )
-        elif items:
+def exemptions_used(result: LibraryResult, package: Inventory, gpu: AmdGpu) -> Iterator[Finding]:
+    """A note for each rule that let modules pass."""
+    path = result.library.path
+    for rule in exemptions.RULES:
+        items = result.exempt_by(rule)
+        if items and rule is not exemptions.ON_DEMAND:
             yield Finding(
                 rule=Rule.SPECIALIZED_CODE,
                 severity="note",
-                library=result.library.path,
-                message=f"no code for {gpu} in {share_of(items, result)}. {excuse.value}",
-                modules=count(items),
+                library=path,
+                message=f"no code for {gpu} in {which_modules(items, result)}. {rule.reason}",
+                modules=count_modules(items),
                 inferred=True,
             )
+    yield from on_demand_use(result, package, gpu, advice.INVALID_FUNCTION)
 
 
-def chosen_build(choice: Choice, setting: Setting) -> Iterator[Finding]:
-    result, version = choice.result, setting.chooses_by
-    if (total := len(result.unit.builds)) == 1:
+def chosen_build(choice: BuildChoice, host: Host) -> Iterator[Finding]:
+    """A finding on which of several builds counts: a warning if the ROCm release decides."""
+    result, version = choice.result, host.chooses_by
+    total = len(result.component.builds)
+    if total == 1:
         return
-    # Builds that are named after GPUs are meant to differ.
-    depends_on_release = bool(choice.worse and variants.rocm_tag(result.library.path))
-    if len(choice.equals) + len(choice.worse) == 1 and version:
+    note = Finding(Rule.ALTERNATIVE_LIBRARIES, "note", result.library.path, inferred=True)
+    if version and len(choice.equals) + len(choice.worse) == 1:
         release = version[0] if version[1] == releases.ANY_MINOR else dotted(version)
         message = f"of {total} builds, this is the one that is loaded with ROCm {release}."
-    elif depends_on_release:
-        message = (
-            f"the builds for {_names(choice.equals)} have code for {setting.gpu} that those for "
-            f"{_names(choice.worse)} lack. The package loads the one for your ROCm."
+        yield replace(note, message=message)
+    elif choice.worse and variants.rocm_tag(result.library.path):
+        yield replace(
+            note,
+            severity="warning",
+            message=f"the builds for {_names(choice.equals)} have code for {host.gpu} that those "
+            f"for {_names(choice.worse)} lack. The package loads the one for your ROCm.",
+            installer_advice=f"use ROCm {choice.needs}.",
         )
     else:
-        message = (
-            f"judged as the best of {total} builds that differ by a tag: {_names(choice.equals)}."
-        )
-    yield Finding(
-        rule=Rule.ALTERNATIVE_LIBRARIES,
-        severity="warning" if depends_on_release else "note",
-        library=result.library.path,
-        message=message,
-        installer_advice=f"use ROCm {choice.needs}." * depends_on_release,
-        inferred=True,
-    )
+        # Builds that are named after GPUs are meant to differ.
+        names = _names(choice.equals)
+        message = f"judged as the best of {total} builds that differ by a tag: {names}."
+        yield replace(note, message=message)
 
 
 def _names(builds: Sequence[Library]) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from kernelscan.checks.kernels.decisions import Cause, Decision
 from kernelscan.checks.verdict import Outcome
 from kernelscan.devices.amd import tables
@@ -13,26 +15,32 @@ _UNREADABLE_PACKING = 1
 
 
 def decide(group: ModuleGroup, gpu: AmdGpu) -> Decision:
-    """The GPU's own processor, then its generic family, then SPIR-V."""
-    usable = [image for image in group.images if not image.empty]
-    settings, near_miss = gpu.features, None
-    for wanted in filter(None, (gpu.processor, tables.described(gpu.processor).generic, SPIRV)):
-        for image in (image for image in usable if processor_of(image.target) == wanted):
-            if not _suits(image.target, settings):
-                near_miss = near_miss or image
-            elif image.packing == _UNREADABLE_PACKING:
-                return Decision(Outcome.FAILS, Cause.FIRST_PACKING, image=image)
-            else:
-                return Decision(Outcome.JIT if wanted == SPIRV else Outcome.NATIVE, image=image)
-    return Decision(Outcome.FAILS, Cause.FEATURE if near_miss else Cause.NO_IMAGE, image=near_miss)
+    """What the runtime does with the bundles of a group."""
+    near_miss = None
+    for image in _candidates(group, gpu):
+        if not _suits(image.target, gpu.features):
+            near_miss = near_miss or image
+        elif image.packing == _UNREADABLE_PACKING:
+            return Decision(Outcome.FAILS, Cause.FIRST_PACKING, image=image)
+        elif processor_of(image.target) == SPIRV:
+            return Decision(Outcome.JIT, image=image)
+        else:
+            return Decision(Outcome.NATIVE, image=image)
+    if near_miss:
+        return Decision(Outcome.FAILS, Cause.FEATURE, image=near_miss)
+    return Decision(Outcome.FAILS, Cause.NO_IMAGE)
+
+
+def _candidates(group: ModuleGroup, gpu: AmdGpu) -> Iterator[Image]:
+    """The entries that the runtime tries: the GPU's own processor, its generic family, SPIR-V."""
+    for wanted in (gpu.processor, tables.described(gpu.processor).generic, SPIRV):
+        for image in group.images:
+            if not image.empty and processor_of(image.target) == wanted:
+                yield image
 
 
 def is_generic(image: Image) -> bool:
     return processor_of(image.target).endswith("-generic")
-
-
-def processors_of(group: ModuleGroup) -> frozenset[str]:
-    return frozenset(processor_of(image.target) for image in group.images)
 
 
 def _suits(target: Target, settings: dict[str, bool]) -> bool:

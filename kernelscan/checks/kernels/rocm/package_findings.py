@@ -9,6 +9,7 @@ from kernelscan import wording
 from kernelscan.checks.kernels import roles
 from kernelscan.checks.kernels.findings import link_inputs, not_judged_note
 from kernelscan.checks.verdict import Finding, Outcome, Rule
+from kernelscan.devices.amd import tables
 from kernelscan.devices.amd.gpus import AmdGpu
 from kernelscan.model.inventory import Inventory, KernelData
 from kernelscan.model.vendors import AMD
@@ -23,19 +24,21 @@ _MOST_PLACES = 4
 
 
 def is_cuda_only(package: Inventory) -> bool:
-    """Triton has NVIDIA's compiler and profiler, and makes code for AMD's GPUs as well."""
+    """Whether it is a build for NVIDIA GPUs and no others."""
     if package.is_for_amd or not (package.has_cuda_code or package.generates_code):
         return False
+    # Triton has NVIDIA's compiler and profiler, and makes code for AMD's GPUs as well.
     return not package.rocm_loaders or roles.has_own_kernels(package)
 
 
 def makes_code(package: Inventory) -> bool:
+    """Whether it has no AMD code, and hands the runtime code that it makes itself."""
     has_some = package.has_rocm_code or package.rocm_data or package.rocm_damage
     return bool(package.rocm_loaders) and not has_some and not is_cuda_only(package)
 
 
 def no_rocm_code(package: Inventory) -> Iterator[Finding]:
-    """Nothing for a package that makes its code at run time: that is said as not judged."""
+    """Why there is nothing to check, unless the package makes its code at run time."""
     if makes_code(package):
         return
     rule, brief = Rule.NO_ROCM_CODE, ""
@@ -67,26 +70,35 @@ def no_rocm_code(package: Inventory) -> Iterator[Finding]:
 
 
 def not_judged(package: Inventory, strict: bool, gpu: AmdGpu | None = None) -> Iterator[Finding]:
-    by_kind = ([data for data in package.rocm_data if data.kind == kind] for kind in _WHAT)
-    for places in by_kind:
+    """Findings for the kernels in data files, and notes for the rest that no verdict covers."""
+    for kind in _WHAT:
+        places = [data for data in package.rocm_data if data.kind == kind]
         for number, data in enumerate(places[:_MOST_PLACES], 1):
-            more = len(places) - number if number == _MOST_PLACES else 0
-            yield Finding(
-                rule=Rule.NOT_JUDGED,
-                severity="error" if strict else "warning",
-                library=data.path,
-                message=_described(data, gpu) + f" The same goes for {more} more." * bool(more),
-            )
+            message = _described(data, gpu)
+            if number == _MOST_PLACES and len(places) > number:
+                message += f" The same goes for {len(places) - number} more."
+            yield Finding(Rule.NOT_JUDGED, "error" if strict else "warning", data.path, message)
     seen = package.seen_by(AMD)
     registers = any(group.registered for library in seen.libraries for group in library.groups)
-    yield from not_judged_note(
-        [] if registers or is_cuda_only(package) else package.rocm_loaders,
-        "hands code to the HIP runtime itself; any that it makes at run time cannot be judged.",
-    )
+    if not registers and not is_cuda_only(package):
+        yield from not_judged_note(
+            package.rocm_loaders,
+            "hands code to the HIP runtime itself; any that it makes at run time cannot be judged.",
+        )
     yield from link_inputs(seen)
     if package.workload:
         message = "a workload narrows CUDA code only, so all of the ROCm code is judged."
         yield Finding(Rule.NOT_JUDGED, "note", message=message)
+
+
+def unknown_gpu(gpu: AmdGpu) -> Iterator[Finding]:
+    if gpu.is_uncertain:
+        message = f"{gpu.name} is taken as {gpu.processor}, which no source lists; ask rocminfo."
+    elif gpu.processor not in tables.processors():
+        message = f"{gpu.processor} is not in kernelscan's table, so no generic target matches it."
+    else:
+        return
+    yield Finding(Rule.UNKNOWN_GPU, "note", message=message, inferred=True)
 
 
 def damage(package: Inventory) -> Iterator[Finding]:

@@ -23,20 +23,24 @@ ANY_MINOR = 999
 
 
 def needed(images: Iterable[Image], library: Library, package: Inventory) -> Releases | None:
-    floors = [floor for image in images for floor in _floors(image) if floor]
-    linked, tag = linked_major(library, package), variants.rocm_tag(library.path)
-    floors += [(major, 0) for major in (linked, tag and tag[0]) if major]
+    """The releases that can load these images of a library, if anything narrows them."""
+    floors = [floor for image in images for floor in _floors(image)]
+    if linked := linked_major(library, package):
+        floors.append((linked, 0))
+    if tag := variants.rocm_tag(library.path):
+        floors.append((tag[0], 0))
     if not floors:
         return None
     oldest = max(floors)
-    is_tied = linked and linked < _SONAME_OUTLIVES_FROM
-    return Releases(oldest, max(linked, oldest[0]) if linked and is_tied else None)
+    if linked and linked < _SONAME_OUTLIVES_FROM:
+        return Releases(oldest, max(linked, oldest[0]))
+    return Releases(oldest)
 
 
 def of_library(library: Library, package: Inventory) -> Releases | None:
-    """For the GPUs that ask the least of the runtime."""
+    """The releases that can load a library, on the GPUs that ask the least of the runtime."""
     easiest = (
-        min(group.images, key=lambda image: max(filter(None, _floors(image)), default=(0, 0)))
+        min(group.images, key=lambda image: max(_floors(image), default=(0, 0)))
         for group in library.judged_groups
     )
     return needed(easiest, library, package)
@@ -47,23 +51,30 @@ def allows(releases: Releases, version: Version) -> bool:
 
 
 def linked_major(library: Library, package: Inventory) -> int | None:
+    """The major version of the HIP runtime that a library links to."""
     binary = package.binary_at.get(library.path)
-    matches = (_RUNTIME.match(name.lower()) for name in (binary.needed if binary else ()))
-    return next((int(match[1] or match[2]) for match in matches if match), None)
+    if binary is None:
+        return None
+    for name in binary.needed:
+        if match := _RUNTIME.match(name.lower()):
+            return int(match[1] or match[2])
+    return None
 
 
 def of_framework(package: Inventory, library: Library) -> Version | None:
-    """PyTorch says it in its version, as in 2.9.1+rocm6.4."""
+    """The release that a framework is for. PyTorch says it in its version, as in 2.9.1+rocm6.4."""
     if labelled := variants.rocm_tag((package.version or "").partition("+")[2]):
         return labelled
     major = linked_major(library, package)
     return (major, ANY_MINOR) if major else None
 
 
-def _floors(image: Image) -> tuple[Version | None, ...]:
-    is_portable = is_generic(image) or str(image.target) == SPIRV
-    return (
+def _floors(image: Image) -> list[Version]:
+    """The first release for each of the formats that an image uses."""
+    floors = [
         _FOR_CODE_OBJECT.get(min(image.code_object, max(_FOR_CODE_OBJECT))),
         _FOR_PACKING.get(image.packing),
-        _FOR_GENERIC_OR_SPIRV if is_portable else None,
-    )
+    ]
+    if is_generic(image) or str(image.target) == SPIRV:
+        floors.append(_FOR_GENERIC_OR_SPIRV)
+    return [floor for floor in floors if floor]
