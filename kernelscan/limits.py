@@ -32,6 +32,23 @@ STREAM_RESTARTS = 6
 # An archive inside a large stream goes back for each archive inside it in turn.
 BLOB_RESTARTS = 32
 
+PE_SECTIONS = 1024
+# One link table, and all that is kept of a stream for them.
+LINK_TABLE_BYTES = 256 * MIB
+NEEDED_LIBRARIES = 2048
+LIBRARY_NAME = KIB
+RUN_PATH = 256 * KIB
+SYMBOLS = 4_000_000
+IMPORTED_SYMBOLS = 100_000
+SYMBOL_VERSIONS = 4096
+# The names of a file's imports, or of its exports, added up.
+SYMBOL_NAME_BYTES = 64 * MIB
+HASH_CHAIN = 1024
+# Not counting those that have no symbol.
+RELOCATIONS = 10_000_000
+EXPORTS = 1_000_000
+IMPORT_PAGES = 4096
+
 KERNEL_NAME = 64 * KIB
 TRACED_KERNELS = 100_000
 # What a trace may hold before, after or within one of its events.

@@ -6,13 +6,15 @@ ELFFile is not used: it parses hash and version tables that a stream has long si
 from __future__ import annotations
 
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Literal
 
 from elftools.elf.structs import ELFStructs
 
 from kernelscan import limits
+from kernelscan.binary.elf_links import Kind, read_links
 from kernelscan.binary.host import Detector, Host, Links, Mapping, Region, SectionKind, c_string
 from kernelscan.binary.library_names import LibraryNames
+from kernelscan.binary.tables import TableReader
 from kernelscan.binary.window import Buffer, Window, find
 from kernelscan.errors import ReadError
 
@@ -23,6 +25,8 @@ _SECTION_KINDS = {
     ".rocm_kpack_ref": SectionKind.KPACK_MARK,
 }
 _ELFCLASS_BITS = {1: 32, 2: 64}
+_BYTE_ORDERS: dict[int, Literal["little", "big"]] = {1: "little", 2: "big"}
+_MACHINE_OFFSET = 18
 _SHN_XINDEX = 0xFFFF
 # Linkers put the section names just before the section table; tools can move them to the end.
 _NAMES_MARGIN = 256 * limits.KIB
@@ -32,6 +36,12 @@ _EARLY_TABLE = 4096
 _USUAL_NAMES_BYTES = 16 * limits.KIB
 _MOST_NAME_TABLES = 8
 _DYNAMIC_BYTES = 64 * limits.KIB
+_PF_W = 2
+_PAGE = 4096
+# More than any hash table, which looks like neither names nor records.
+_LOOK_AHEAD = 4 * limits.MIB
+_SAMPLE_BYTES = 2048
+_NAME_CHARACTERS = bytes([0, *range(ord("!"), ord("~") + 1)])
 
 
 @cache
@@ -59,18 +69,49 @@ class _SectionNames:
             self._window.keep(base + hit - _USUAL_NAMES_BYTES, base + hit + _USUAL_NAMES_BYTES)
 
 
+class _LeadingTables:
+    """A detector that keeps the start of a file for as long as it looks like link tables.
+
+    They come first, in a segment that may go on with a gigabyte of code. A wrong guess costs
+    memory or a second reading, and never changes a result.
+    """
+
+    def __init__(self, reader: TableReader, segment_end: int) -> None:
+        self._reader = reader
+        self._segment_end = segment_end
+        self._end = min(_LOOK_AHEAD, segment_end)
+        reader.keep(0, self._end)
+
+    def search(self, data: Buffer, begin: int, end: int, base: int) -> None:
+        position = base + end
+        if position > self._end or self._end == self._segment_end:
+            return
+        sample = data[max(begin, end - _SAMPLE_BYTES) : end]
+        # Symbols and relocations consist of aligned 64-bit words whose highest byte is zero.
+        highest_bytes = sample[(7 - position + len(sample)) % 8 :: 8]
+        is_records = highest_bytes.count(0) >= 0.95 * len(highest_bytes)
+        is_names = not sample.translate(None, _NAME_CHARACTERS)
+        if sample.strip(b"\0") and (is_records or is_names):
+            self._end = min(position + _LOOK_AHEAD, self._segment_end)
+            self._reader.keep(position, self._end)
+
+
 class Elf:
     """The headers of an ELF file."""
 
     def __init__(self, window: Window) -> None:
         self._window = window
-        self._names = LibraryNames()
+        self._names = LibraryNames(".so")
+        self._reader = TableReader(window)
         self.detectors: tuple[Detector, ...] = (self._names,)
         window.hold(0, min(window.size, 2 * _EARLY_TABLE))
         ident = window.read(0, 16, "the ELF header")
-        if ident[4] not in _ELFCLASS_BITS or ident[5] not in (1, 2):
+        if ident[4] not in _ELFCLASS_BITS or ident[5] not in _BYTE_ORDERS:
             raise ReadError("damaged ELF header: unknown class or byte order")
-        self._layouts = _layouts(ident[5] == 1, _ELFCLASS_BITS[ident[4]])
+        byte_order, bits = _BYTE_ORDERS[ident[5]], _ELFCLASS_BITS[ident[4]]
+        machine = int.from_bytes(window.read(_MACHINE_OFFSET, 2, "the ELF header"), byte_order)
+        self._kind = Kind(machine, bits, byte_order)
+        self._layouts = _layouts(byte_order == "little", bits)
         self._header = self._table(self._layouts.Elf_Ehdr, 0, 1, "the ELF header")[0]
         self._check_header()
         self._keep_tables()
@@ -98,9 +139,30 @@ class Elf:
             window.keep(max(begin, 0), max(begin + length, 0))
         if header.e_phoff < _EARLY_TABLE:
             self.detectors += (_SectionNames(window, _mappings(self._segments)),)
-            if dynamic := self._dynamic:
-                length = min(dynamic.p_filesz, _DYNAMIC_BYTES)
-                window.keep(dynamic.p_offset, dynamic.p_offset + length)
+            self._keep_link_tables()
+        else:
+            # patchelf has moved the program table to the end, with the tables that it changed.
+            self.detectors += (_LeadingTables(self._reader, window.size),)
+            self._reader.keep(header.e_phoff - _LOOK_AHEAD, window.size)
+
+    def _keep_link_tables(self) -> None:
+        """Keep every place where they may be, since the dynamic section comes after them."""
+        dynamic = self._dynamic
+        loaded = [segment for segment in self._segments if segment.p_type == "PT_LOAD"]
+        if dynamic is None or not loaded:
+            return
+        self._reader.keep(
+            dynamic.p_offset, dynamic.p_offset + min(dynamic.p_filesz, _DYNAMIC_BYTES)
+        )
+        # In a program, patchelf puts a segment of its own before the first.
+        leading = loaded[:2] if self._header.e_type == "ET_EXEC" else loaded[:1]
+        end = leading[-1].p_offset + leading[-1].p_filesz
+        self.detectors += (_LeadingTables(self._reader, end),)
+        # In a library it adds them after the data: writable, on a new page, and without a .bss.
+        writable = [segment for segment in loaded if segment.p_flags & _PF_W]
+        for segment in writable[1:]:
+            if segment.p_offset % _PAGE == 0 and segment.p_filesz == segment.p_memsz:
+                self._reader.keep(segment.p_offset, segment.p_offset + segment.p_filesz)
 
     def host(self) -> Host:
         segments = self._segments
@@ -115,26 +177,14 @@ class Elf:
         )
 
     def links(self) -> Links:
-        if (dynamic := self._dynamic) is None:
+        dynamic = self._dynamic
+        if dynamic is None:
             return Links()
-        layout = self._layouts.Elf_Dyn
-        count = min(dynamic.p_filesz, _DYNAMIC_BYTES) // layout.sizeof()
-        tags = self._table(layout, dynamic.p_offset, count, "the dynamic section")
-        address = next((tag.d_val for tag in tags if tag.d_tag == "DT_STRTAB"), -1)
-        strings = Host(mappings=_mappings(self._segments)).offset_of(address)
-        if strings is None:
-            return Links()
-        sonames, needed = (
-            [self._string(strings + tag.d_val) for tag in tags if tag.d_tag == wanted]
-            for wanted in ("DT_SONAME", "DT_NEEDED")
-        )
-        return Links(next(filter(None, sonames), None), tuple(filter(None, needed)))
-
-    def _string(self, offset: int) -> str:
-        length = min(_NAME_BYTES, self._window.size - offset)
-        if length <= 0:
-            return ""
-        return c_string(self._names.at(offset) or self._window.read(offset, length))
+        self._reader.mappings = _mappings(self._segments)
+        length = min(dynamic.p_filesz, _DYNAMIC_BYTES)
+        data = self._reader.read_at(dynamic.p_offset, length, "the dynamic section")
+        links = read_links(self._reader, data, self._kind)
+        return links._replace(named=tuple(self._names.gpu_libraries()))
 
     @property
     def _dynamic(self) -> Any:

@@ -7,6 +7,7 @@ from enum import Enum
 from typing import NamedTuple, Protocol
 
 from kernelscan.binary.window import Buffer
+from kernelscan.model.linking import ElfTables, PeTables
 
 
 class SectionKind(Enum):
@@ -42,10 +43,16 @@ class Mapping(NamedTuple):
 
 
 class Links(NamedTuple):
-    """A library's own name, and the names of the libraries that it needs."""
+    """What a binary says about its libraries. `Binary` describes most fields."""
 
     soname: str | None = None
     needed: tuple[str, ...] = ()
+    rpath: str | None = None
+    runpath: str | None = None
+    delay_needed: tuple[str, ...] = ()
+    # The GPU libraries among its strings.
+    named: tuple[str, ...] = ()
+    tables: ElfTables | PeTables | None = None
 
 
 @dataclass(frozen=True)

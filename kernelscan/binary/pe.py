@@ -1,13 +1,23 @@
-"""PE headers and imports, through pefile."""
+"""The sections, the DLL names and the exports of a PE file.
+
+These are read directly, because they say which bytes of a stream to keep, and because importing
+LIEF takes longer than scanning most wheels. `pe_imports` has LIEF read the imported functions.
+"""
 
 from __future__ import annotations
 
-import pefile
+from array import array
 
 from kernelscan import limits
+from kernelscan.binary import pe_header
 from kernelscan.binary.host import Detector, Host, Links, Mapping, Region, SectionKind, c_string
+from kernelscan.binary.library_names import LibraryNames
+from kernelscan.binary.pe_header import Directory, Section
+from kernelscan.binary.pe_imports import ImportExcerpt
+from kernelscan.binary.tables import TableReader, check_count, check_names, numbers
 from kernelscan.binary.window import Window
 from kernelscan.errors import ReadError
+from kernelscan.model.linking import ExportColumns, PeTables, compress
 
 # Section names are cut to eight characters.
 _SECTION_KINDS = {
@@ -17,82 +27,124 @@ _SECTION_KINDS = {
     ".kpackrf": SectionKind.KPACK_MARK,
 }
 _HEADER_BYTES = 64 * limits.KIB
-# Linkers put the names of the DLLs soon after the directory; delvewheel adds some at the end.
-_IMPORT_BYTES = 2 * limits.MIB
+# Linkers put the names of imports next to their directory; delvewheel adds some at the end.
+_BEFORE_IMPORTS = 64 * limits.KIB
+_AFTER_IMPORTS = 2 * limits.MIB
 _TAIL_BYTES = 256 * limits.KIB
-_MOST_READS = 10_000
+_LONGEST_NAME = 64 * limits.KIB
 _IS_DLL = 0x2000
-_IMPORT_DIRECTORY = 1
-
-
-class _View:
-    """The file as the sequence of bytes that pefile expects, with a bound on what it may take."""
-
-    def __init__(self, window: Window) -> None:
-        self._window = window
-        self._reads = 0
-
-    def __len__(self) -> int:
-        return self._window.size
-
-    def __getitem__(self, span: slice) -> bytes:
-        self._reads += 1
-        begin, end, _ = span.indices(len(self))
-        if end <= begin or self._reads > _MOST_READS:
-            return b""
-        return self._window.read(begin, min(end - begin, _HEADER_BYTES))
 
 
 class Pe:
     """The headers of a PE file."""
 
-    detectors: tuple[Detector, ...] = ()
-
     def __init__(self, window: Window) -> None:
         self._window = window
+        self._names = LibraryNames(".dll")
+        self.detectors: tuple[Detector, ...] = (self._names,)
         window.hold(0, min(window.size, _HEADER_BYTES))
-        window.keep(0, _HEADER_BYTES)
-        try:
-            self._file = pefile.PE(data=_View(window), fast_load=True)
-        except Exception as error:
-            if isinstance(error, ReadError):
-                raise
-            # It has more ways to fail than PEFormatError.
-            raise ReadError("cut short or damaged: the PE header cannot be parsed") from None
-        self._host = self._read_sections()
-        directories = self._file.OPTIONAL_HEADER.DATA_DIRECTORY[_IMPORT_DIRECTORY:]
-        self._imports = directories[0].VirtualAddress if directories else 0
-        base = self._file.OPTIONAL_HEADER.ImageBase
-        if (offset := self._host.offset_of(base + self._imports)) is not None:
-            window.keep(offset, offset + _IMPORT_BYTES)
-            window.keep(max(window.size - _TAIL_BYTES, 0), window.size)
+        self._read_headers()
+        # The link tables hold addresses relative to the image base.
+        self._reader = TableReader(window, [_mapping(section, 0) for section in self._sections])
+        self._keep_tables()
 
     def host(self) -> Host:
-        return self._host
-
-    def links(self) -> Links:
-        found = self._file.parse_import_directory(self._imports, 0, True) if self._imports else ()
-        return Links(needed=tuple(c_string(entry.dll) for entry in found))
-
-    def _read_sections(self) -> Host:
-        file = self._file
-        # pefile drops what it cannot read without saying so.
-        if len(file.sections) != file.FILE_HEADER.NumberOfSections or not file.sections:
-            raise ReadError("cut short or damaged: the PE section table points nowhere")
-        regions, mappings = [], []
-        for section in file.sections:
-            offset, stored = section.PointerToRawData, section.SizeOfRawData
-            if stored:
-                self._window.check(offset, stored, "a PE section")
-            size = min(section.Misc_VirtualSize or stored, stored)
-            address = file.OPTIONAL_HEADER.ImageBase + section.VirtualAddress
-            mappings.append(Mapping(address, offset, size))
-            if kind := _SECTION_KINDS.get(c_string(section.Name)):
-                regions.append(Region(kind, offset, size, section.Misc_VirtualSize))
+        regions = []
+        for section in self._sections:
+            if kind := _SECTION_KINDS.get(c_string(section.name)):
+                size = _mapping(section, 0).size
+                regions.append(Region(kind, section.offset, size, section.loaded_size))
         return Host(
             regions=tuple(regions),
-            mappings=tuple(mappings),
+            mappings=tuple(_mapping(section, self._image_base) for section in self._sections),
             has_sections=True,
-            is_program=not file.FILE_HEADER.Characteristics & _IS_DLL,
+            is_program=not self._header.characteristics & _IS_DLL,
             pads_sections=True,
         )
+
+    def links(self) -> Links:
+        first_ordinal, exports = self._exports()
+        imports = ImportExcerpt(self._reader, self._names, self._header.machine, self._layout)
+        needed = imports.add_imports(self._directories[pe_header.IMPORTS].address)
+        delayed = imports.add_delay_imports(self._directories[pe_header.DELAY_IMPORTS].address)
+        tables = PeTables(
+            self._header.machine,
+            first_ordinal,
+            packed_exports=ExportColumns(*map(compress, exports)),
+            packed_imports=compress(imports.as_file()),
+            import_count=imports.function_count,
+        )
+        named = tuple(self._names.gpu_libraries())
+        return Links(needed=needed, delay_needed=delayed, named=named, tables=tables)
+
+    def _read_headers(self) -> None:
+        window, what = self._window, "the PE header"
+        offset = int.from_bytes(window.read(pe_header.FILE_HEADER_POINTER, 4, what), "little")
+        header = pe_header.FILE_HEADER.unpack(window.read(offset, pe_header.FILE_HEADER.size, what))
+        offset += pe_header.FILE_HEADER.size
+        optional = window.read(offset, header.optional_header_size, what)
+        layout = pe_header.OPTIONAL_LAYOUTS.get(optional[:2])
+        if header.signature != b"PE\0\0" or layout is None or len(optional) < layout.directories:
+            raise ReadError("cut short or damaged: the PE header cannot be parsed")
+        self._header, self._layout = header, layout
+        self._image_base = int.from_bytes(optional[layout.image_base :][: layout.word], "little")
+        self._directories = _directories(optional, layout.directories)
+        self._sections = self._read_sections(offset + len(optional), header.section_count)
+
+    def _read_sections(self, offset: int, count: int) -> list[Section]:
+        size = count * pe_header.SECTION.size
+        if count == 0 or offset + size > self._window.size:
+            raise ReadError("cut short or damaged: the PE section table points nowhere")
+        check_count(count, limits.PE_SECTIONS, "PE sections")
+        sections = list(pe_header.SECTION.unpack_all(self._window.read(offset, size)))
+        for section in sections:
+            if section.stored_size:
+                self._window.check(section.offset, section.stored_size, "a PE section")
+        return sections
+
+    def _keep_tables(self) -> None:
+        """Announce the ranges that are read after the pass."""
+        self._reader.keep(self._window.size - _TAIL_BYTES, self._window.size)
+        for index in (pe_header.IMPORTS, pe_header.DELAY_IMPORTS):
+            if address := self._directories[index].address:
+                offset, available = self._reader.locate(address, "the import table")
+                self._reader.keep(offset - _BEFORE_IMPORTS, offset + min(available, _AFTER_IMPORTS))
+        exports = self._directories[pe_header.EXPORTS]
+        if exports.address:
+            offset, available = self._reader.locate(exports.address, "the export table")
+            self._reader.keep(offset, offset + min(available, exports.size + _LONGEST_NAME))
+
+    def _exports(self) -> tuple[int, ExportColumns]:
+        """The first ordinal, and the tables."""
+        reader, what = self._reader, "the export table"
+        address = self._directories[pe_header.EXPORTS].address
+        if not address:
+            return 0, ExportColumns(b"", b"", b"")
+        data = reader.read(address, pe_header.EXPORT_DIRECTORY.size, what)
+        directory = pe_header.EXPORT_DIRECTORY.unpack(data)
+        check_count(max(directory.address_count, directory.name_count), limits.EXPORTS, "exports")
+        addresses = numbers(
+            "I", reader.read(directory.addresses, 4 * directory.address_count, what)
+        )
+        names = numbers("I", reader.read(directory.names, 4 * directory.name_count, what))
+        strings = b""
+        if names:
+            first, last = min(names), max(names)
+            strings = reader.read(first, last - first, what)
+            strings += b"".join(reader.read_up_to(last, _LONGEST_NAME, what).partition(b"\0")[:2])
+            names = array("I", [name - first for name in names])
+            check_names(strings, names)
+        return directory.first_ordinal, ExportColumns(strings, names.tobytes(), addresses.tobytes())
+
+
+def _directories(optional_header: bytes, offset: int) -> list[Directory]:
+    """All the data directories, with zeros for those that the header leaves out."""
+    size = pe_header.DIRECTORY.size
+    declared = int.from_bytes(optional_header[offset - 4 : offset], "little")
+    data = optional_header[offset : offset + size * min(declared, pe_header.DIRECTORY_COUNT)]
+    return list(pe_header.DIRECTORY.unpack_all(data.ljust(size * pe_header.DIRECTORY_COUNT, b"\0")))
+
+
+def _mapping(section: Section, image_base: int) -> Mapping:
+    size = min(section.loaded_size or section.stored_size, section.stored_size)
+    return Mapping(image_base + section.address, section.offset, size)

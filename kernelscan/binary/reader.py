@@ -69,7 +69,7 @@ class FileFacts:
         if self.compiler:
             moved = replace(moved, compiler=replace(self.compiler, path=path))
         if self.binary:
-            moved = replace(moved, binary=self.binary._replace(path=path))
+            moved = replace(moved, binary=replace(self.binary, path=path))
         if self.unread:
             moved = replace(moved, unread=self.unread._replace(path=path))
         if self.amd.library:
@@ -132,13 +132,28 @@ def _read_host(window: Window, file_format: Format, path: str, naming: Naming) -
         path,
         _library(scan, path, "binary", naming, embedded),
         compiler=compiler,
-        binary=Binary(path, scan.links.soname, scan.links.needed),
+        binary=_binary(path, scan.links),
         calls_nvrtc=calls_nvrtc,
         takes_ptx=calls_nvrtc and markers.takes_ptx,
         takes_cubins=calls_nvrtc and markers.takes_cubins,
         loads_modules=markers.loads_modules and not is_vendored_path(path),
         amd=amd._replace(loads_modules=markers.loads_hip_modules and not is_for_others),
         unread=unread,
+    )
+
+
+def _binary(path: str, links: Links) -> Binary:
+    linked = {name.lower() for name in (links.soname, *links.needed, *links.delay_needed) if name}
+    linked.add(posixpath.basename(path).lower())
+    return Binary(
+        path,
+        links.soname,
+        links.needed,
+        rpath=links.rpath,
+        runpath=links.runpath,
+        delay_needed=links.delay_needed,
+        may_open=tuple(name for name in links.named if name.lower() not in linked),
+        tables=links.tables,
     )
 
 

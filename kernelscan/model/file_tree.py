@@ -9,6 +9,7 @@ from __future__ import annotations
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Protocol
 
 from kernelscan.model.inventory import Binary
@@ -79,7 +80,7 @@ class WheelTree:
     def binary(self, path: str) -> Binary | None:
         real = self.real_path(path)
         binary = self._binaries.get(real)
-        return binary._replace(path=real) if binary else None
+        return replace(binary, path=real) if binary else None
 
 
 class ChangedTree:

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from kernelscan.limits import KIB
+from kernelscan.model.linking import ElfTables, PeTables
 from kernelscan.model.targets import GFX, SASS, Target, in_order
 from kernelscan.model.vendors import AMD, NVIDIA, Vendor
 from kernelscan.version import READER_VERSION
@@ -211,13 +212,24 @@ class Compiler:
     size: int
 
 
-class Binary(NamedTuple):
+@dataclass(frozen=True)
+class Binary:
     """A shared library or a program, with or without GPU code."""
 
     path: str
     soname: str | None = None
     # The libraries that the loader must find for it: DT_NEEDED, or a PE file's imports.
     needed: tuple[str, ...] = ()
+    # DT_RPATH and DT_RUNPATH as written. An empty one still counts as present.
+    rpath: str | None = None
+    runpath: str | None = None
+    # The DLLs that a PE file loads at the first call into them.
+    delay_needed: tuple[str, ...] = ()
+    # Other GPU libraries whose names it holds as strings, and so may open: libcublas.so.12, or a
+    # part or pattern that it completes, such as libcudnn_ops.so or libnvrtc.so.%d.
+    may_open: tuple[str, ...] = ()
+    # None means unknown: reports leave them out, and those of a Mach-O file are not read.
+    tables: ElfTables | PeTables | None = field(default=None, compare=False, repr=False)
 
     @property
     def names(self) -> set[str]:

@@ -5,9 +5,11 @@ It holds facts and no verdicts, so a baseline is judged by the rules of the rele
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from kernelscan.model.inventory import (
+    Binary,
     Image,
     ImageBytes,
     Inventory,
@@ -18,6 +20,7 @@ from kernelscan.model.inventory import (
     bytes_per_target,
     dotted,
 )
+from kernelscan.model.linking import PeTables
 
 Json = dict[str, Any]
 
@@ -53,10 +56,7 @@ def dump(inventory: Inventory, most_names: int | None = None) -> Json:
         ],
         "nvrtc_users": list(inventory.nvrtc_users),
         "amd_libraries": list(inventory.amd_libraries),
-        "binaries": [
-            {"path": binary.path, "soname": binary.soname, "needed": list(binary.needed)}
-            for binary in inventory.binaries
-        ],
+        "binaries": [_dump_binary(binary) for binary in inventory.binaries],
         "requires": list(inventory.requires),
         "ptx_callers": list(inventory.ptx_callers),
         "module_loaders": list(inventory.module_loaders),
@@ -67,6 +67,43 @@ def dump(inventory: Inventory, most_names: int | None = None) -> Json:
         "rocm_damage": [item._asdict() for item in inventory.rocm_damage],
         "reader_version": inventory.reader_version,
     }
+
+
+def dump_with_tables(inventory: Inventory) -> Json:
+    """An inventory with its binaries' link tables, which the cache keeps and reports leave out."""
+    import msgspec
+
+    tables = []
+    for binary in inventory.binaries:
+        key = "pe" if isinstance(binary.tables, PeTables) else "elf"
+        tables.append({key: msgspec.to_builtins(binary.tables)})
+    return dump(inventory) | {"link_tables": tables}
+
+
+def load_with_tables(data: Any) -> Inventory:
+    """The inventory that `dump_with_tables` wrote. The tables are not checked again."""
+    from kernelscan.model import stored_schema as schema
+
+    inventory = load(data)
+    tables = schema.convert(data, schema.CachedPackage).link_tables
+    binaries = [
+        replace(binary, tables=stored.elf or stored.pe)
+        for binary, stored in zip(inventory.binaries, tables, strict=True)
+    ]
+    return replace(inventory, binaries=tuple(binaries))
+
+
+def _dump_binary(binary: Binary) -> Json:
+    dumped: Json = {"path": binary.path, "soname": binary.soname, "needed": list(binary.needed)}
+    if binary.rpath is not None:
+        dumped["rpath"] = binary.rpath
+    if binary.runpath is not None:
+        dumped["runpath"] = binary.runpath
+    if binary.delay_needed:
+        dumped["delay_needed"] = list(binary.delay_needed)
+    if binary.may_open:
+        dumped["may_open"] = list(binary.may_open)
+    return dumped
 
 
 def _dump_library(library: Library, most_names: int | None) -> Json:

@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from kernelscan.errors import ReadError
 from kernelscan.model import inventory as model
+from kernelscan.model.linking import ElfTables, PeTables
 from kernelscan.model.targets import AmdTarget, Target
 
 Shape = TypeVar("Shape")
@@ -140,9 +141,21 @@ class Binary(Struct):
     path: str
     soname: str | None
     needed: Texts
+    rpath: str | None = None
+    runpath: str | None = None
+    delay_needed: Texts = ()
+    may_open: Texts = ()
 
     def to_model(self) -> model.Binary:
-        return model.Binary(self.path, self.soname, self.needed)
+        return model.Binary(
+            self.path,
+            self.soname,
+            self.needed,
+            self.rpath,
+            self.runpath,
+            self.delay_needed,
+            self.may_open,
+        )
 
 
 class Unread(Struct):
@@ -211,6 +224,19 @@ class Package(Struct):
             rocm_damage=tuple(file.to_model() for file in self.rocm_damage),
             reader_version=self.reader_version,
         )
+
+
+class LinkTables(Struct):
+    """The tables of one binary, if they are known."""
+
+    elf: ElfTables | None = None
+    pe: PeTables | None = None
+
+
+class CachedPackage(Struct):
+    """What the cache adds to a package: the tables of each of its binaries."""
+
+    link_tables: list[LinkTables]
 
 
 class ReportHeader(Struct):

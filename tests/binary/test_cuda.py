@@ -235,7 +235,7 @@ def test_links_are_read_in_the_same_pass(build):
 def test_a_soname_and_a_link_without_the_usual_suffix():
     data = b.elf({".text": bytes(3_000_000)}, needed=["plugin", "libz.so.1"], soname="z.so.1")
     (binary,) = kernelscan.scan(b.wheel({"x.so": data})).binaries
-    assert binary == ("x.so", "z.so.1", ("plugin", "libz.so.1"))
+    assert (binary.soname, binary.needed) == ("z.so.1", ("plugin", "libz.so.1"))
 
 
 @pytest.mark.parametrize("layout", ["EEEEEEF", "FEEEEEEF", "F" + "E" * 40, "EEEEEE"])

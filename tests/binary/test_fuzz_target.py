@@ -12,7 +12,7 @@ from kernelscan.model import stored
 from kernelscan.sources.traces.chrome import read_chrome
 from kernelscan.sources.traces.listings import read_listing
 from kernelscan.sources.traces.spelling import mangled_base, spelling
-from tests import builders
+from tests import builders, link_builders
 from tests import rocm_builders as rocm
 
 TRACE = b"trace:"
@@ -38,6 +38,8 @@ def exercise(data):
         package = kernelscan.scan(data, all_kernels=len(data) % 2 == 0)
     except (kernelscan.ReadError, kernelscan.UsageError) as error:
         return str(error)
+    for binary in package.binaries:
+        link_builders.use_tables(binary)
     loaded = stored.load(stored.dump(package))
     assert (loaded.libraries, loaded.rocm_libraries) == (package.libraries, package.rocm_libraries)
     policy = kernelscan.Policy(gpus=["B300", "MI210@6.4"], require="9.0 gfx1100", exact=True)
@@ -73,6 +75,7 @@ def seeds():
         ),
         *large,
         *rocm_seeds(),
+        *link_builders.seeds(),
         TRACE
         + b'{"traceEvents":[{"cat":"kernel","name":"void a::b<(int)1, f()::{lambda()#1}>(T1)"}]}',
         TRACE + b'Time,Name\n1,"_ZN1a1bILi1EEEvv"\n2,"f<\'lambda0\'(int)>()"',

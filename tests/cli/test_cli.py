@@ -134,8 +134,8 @@ def test_a_local_scan_imports_no_network_library():
         "urllib3",
         "mousebender",
         "http",
-        "pefile",
         "msgspec",
+        "lief",
     }
 
 

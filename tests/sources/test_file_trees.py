@@ -4,6 +4,7 @@ import hashlib
 import os
 import pickle
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -52,7 +53,7 @@ def binary_paths(installation):
     for package, placement in zip(installation.packages, installation.placements, strict=True):
         for binary in package.binaries:
             path = placement.path_of(binary.path)
-            assert installation.tree.binary(path) == binary._replace(path=path)
+            assert installation.tree.binary(path) == replace(binary, path=path)
             paths.add(path)
     return paths
 

@@ -49,11 +49,11 @@ def _load_entry(row: Any) -> Entry:
 def _dump_facts(facts: FileFacts) -> Any:
     """One file's facts as JSON, in the stored form of a package that has only this file."""
     flags = [flag for flag in _FLAGS if getattr(facts, flag)]
-    return stored.dump(assemble(Inventory(facts.path), "", [facts])), flags
+    return stored.dump_with_tables(assemble(Inventory(facts.path), "", [facts])), flags
 
 
 def _load_facts(data: Any) -> FileFacts:
-    found = stored.load(data[0])
+    found = stored.load_with_tables(data[0])
     facts = FileFacts(
         found.name,
         library=next(iter(found.libraries), None),

@@ -30,12 +30,12 @@ def _checksum(text: str) -> str:
 def load(key: str) -> Inventory | None:
     """The inventory under a key, or None if it is absent or damaged."""
     with suppress(ReadError):
-        return stored.load(load_json(key))
+        return stored.load_with_tables(load_json(key))
     return None
 
 
 def store(key: str, inventory: Inventory) -> None:
-    store_json(key, stored.dump(inventory))
+    store_json(key, stored.dump_with_tables(inventory))
 
 
 def load_json(key: str) -> Any:

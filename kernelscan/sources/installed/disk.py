@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 from kernelscan import limits
@@ -67,7 +68,7 @@ def binary_among(facts: Iterable[FileFacts], path: str) -> Binary | None:
     """The binary that a file is, from facts that are relative to it. An archive is none."""
     for each in facts:
         if each.binary and not each.path:
-            return each.binary._replace(path=path)
+            return replace(each.binary, path=path)
     return None
 
 

@@ -1,0 +1,300 @@
+"""The dynamic section of an ELF file, and the tables that it points to.
+
+As the loader does, this finds them without the section headers. It reads them as whole arrays,
+because pyelftools takes seconds to decode a big library's symbols one by one.
+"""
+
+from __future__ import annotations
+
+import struct
+from array import array
+from collections.abc import Iterator
+from itertools import chain
+from typing import Literal, NamedTuple
+
+from kernelscan import limits
+from kernelscan.binary.host import Links
+from kernelscan.binary.tables import TableReader, check_count, check_names, numbers
+from kernelscan.errors import LimitError, ReadError
+from kernelscan.model.linking import (
+    ElfTables,
+    SymbolColumns,
+    VersionDefinition,
+    VersionNeed,
+    compress,
+)
+
+_DT_NULL = 0
+_DT_NEEDED = 1
+_DT_PLTRELSZ = 2
+_DT_HASH = 4
+_DT_STRTAB = 5
+_DT_SYMTAB = 6
+_DT_RELA = 7
+_DT_RELASZ = 8
+_DT_STRSZ = 10
+_DT_SONAME = 14
+_DT_RPATH = 15
+_DT_REL = 17
+_DT_RELSZ = 18
+_DT_PLTREL = 20
+_DT_JMPREL = 23
+_DT_BIND_NOW = 24
+_DT_RUNPATH = 29
+_DT_FLAGS = 30
+_DT_GNU_HASH = 0x6FFFFEF5
+_DT_VERSYM = 0x6FFFFFF0
+_DT_RELACOUNT = 0x6FFFFFF9
+_DT_RELCOUNT = 0x6FFFFFFA
+_DT_FLAGS_1 = 0x6FFFFFFB
+_DT_VERDEF = 0x6FFFFFFC
+_DT_VERNEED = 0x6FFFFFFE
+
+_DF_BIND_NOW = 0x8
+_DF_1_NOW = 0x1
+_DF_1_NODEFLIB = 0x800
+_VER_FLG_WEAK = 0x2
+_STB_GLOBAL = 1
+_EM_MIPS = 8
+
+_VERSION_TABLE_BYTES = 256 * limits.KIB
+_RELOCATIONS_PER_READ = 50_000
+_LOWEST_BIT = bytes(value & 1 for value in range(256))
+
+
+class Kind(NamedTuple):
+    """What an ELF header says about the machine that the file is for."""
+
+    machine: int
+    bits: int
+    byte_order: Literal["little", "big"]
+
+
+class _HashTable(NamedTuple):
+    """The number of symbols that a hash table covers, and the parts of one in GNU's format."""
+
+    symbol_count: int
+    buckets: bytes = b""
+    hashes: bytes = b""
+
+
+def read_links(reader: TableReader, dynamic: bytes, kind: Kind) -> Links:
+    """The links of a file with this dynamic section."""
+    return _DynamicSection(reader, dynamic, kind).links()
+
+
+class _DynamicSection:
+    """The entries of a dynamic section, with a reader for each table."""
+
+    def __init__(self, reader: TableReader, dynamic: bytes, kind: Kind) -> None:
+        self._reader = reader
+        self._kind = kind
+        self._word = kind.bits // 8
+        self._word_code = "Q" if kind.bits == 64 else "I"
+        self._strings = b""
+        self._tags: dict[int, int] = {}
+        self._needed: list[int] = []
+        words = self._numbers(self._word_code, dynamic)
+        for tag, value in zip(words[::2], words[1::2], strict=False):
+            if tag == _DT_NULL:
+                break
+            self._tags[tag] = value
+            if tag == _DT_NEEDED:
+                self._needed.append(value)
+
+    def links(self) -> Links:
+        tags = self._tags
+        if _DT_STRTAB not in tags:
+            return Links()
+        check_count(len(self._needed), limits.NEEDED_LIBRARIES, "needed libraries")
+        self._strings = self._read_strings()
+        flags, flags_1 = tags.get(_DT_FLAGS, 0), tags.get(_DT_FLAGS_1, 0)
+        tables = ElfTables(
+            self._kind.machine,
+            self._kind.bits,
+            skips_default_folders=bool(flags_1 & _DF_1_NODEFLIB),
+            binds_now=_DT_BIND_NOW in tags or bool(flags & _DF_BIND_NOW or flags_1 & _DF_1_NOW),
+            version_definitions=tuple(self._version_definitions()),
+            version_needs=tuple(self._version_needs()),
+            packed_symbols=self._symbols(),
+        )
+        needed = [self._string(offset) for offset in self._needed]
+        return Links(
+            soname=self._tagged_string(_DT_SONAME, limits.LIBRARY_NAME) or None,
+            needed=tuple(name for name in needed if name),
+            rpath=self._tagged_string(_DT_RPATH, limits.RUN_PATH),
+            runpath=self._tagged_string(_DT_RUNPATH, limits.RUN_PATH),
+            tables=tables,
+        )
+
+    def _read_strings(self) -> bytes:
+        address, what = self._tags[_DT_STRTAB], "the string table"
+        if _DT_STRSZ in self._tags:
+            return self._reader.read(address, self._tags[_DT_STRSZ], what)
+        return self._reader.read_up_to(address, limits.RUN_PATH, what)
+
+    def _string(self, offset: int, longest: int = limits.LIBRARY_NAME) -> str:
+        text, terminator, _ = self._strings[offset : offset + longest + 1].partition(b"\0")
+        if len(text) > longest:
+            raise LimitError(f"a name in its link tables is above the limit of {longest} bytes")
+        if not terminator:
+            raise ReadError("damaged link tables: a name lies outside the string table")
+        return text.decode(errors="replace")
+
+    def _tagged_string(self, tag: int, longest: int) -> str | None:
+        return self._string(self._tags[tag], longest) if tag in self._tags else None
+
+    def _version_definitions(self) -> Iterator[VersionDefinition]:
+        table = self._version_table(_DT_VERDEF)
+        if not table:
+            return
+        for offset, (number, first_name) in self._linked_list(table, 0, "4xH6xII"):
+            (name,) = self._unpack("I", table, offset + first_name)
+            yield VersionDefinition(self._string(name), number)
+
+    def _version_needs(self) -> list[VersionNeed]:
+        table = self._version_table(_DT_VERNEED)
+        if not table:
+            return []
+        needs = []
+        for offset, (file_name, first) in self._linked_list(table, 0, "4xIII"):
+            library = self._string(file_name)
+            for _, (flags, number, name) in self._linked_list(table, offset + first, "4xHHII"):
+                is_weak = bool(flags & _VER_FLG_WEAK)
+                needs.append(VersionNeed(library, self._string(name), number & 0x7FFF, is_weak))
+            check_count(len(needs), limits.SYMBOL_VERSIONS, "symbol versions")
+        return needs
+
+    def _version_table(self, tag: int) -> bytes:
+        if tag not in self._tags:
+            return b""
+        return self._reader.read_up_to(self._tags[tag], _VERSION_TABLE_BYTES, "a version table")
+
+    def _linked_list(
+        self, table: bytes, offset: int, layout: str
+    ) -> Iterator[tuple[int, list[int]]]:
+        """The offset and fields of each record in a list. The last field leads to the next one."""
+        for _ in range(limits.SYMBOL_VERSIONS):
+            *fields, step = self._unpack(layout, table, offset)
+            yield offset, fields
+            if not step:
+                return
+            offset += step
+        raise LimitError(f"more than the limit of {limits.SYMBOL_VERSIONS} symbol versions")
+
+    def _symbols(self) -> SymbolColumns | None:
+        # MIPS has its own formats of relocations and hash tables.
+        if _DT_SYMTAB not in self._tags or self._kind.machine == _EM_MIPS:
+            return None
+        hash_table = self._hash_table()
+        at_load, at_call = self._relocated_symbols()
+        # The size of the table is written nowhere, and a GNU hash table may cover only a part.
+        count = max(hash_table.symbol_count, max(chain(at_load, at_call), default=0) + 1)
+        check_count(count, limits.SYMBOLS, "symbols")
+        names, infos, sections = self._symbol_fields(count)
+        versions = array("H")
+        if _DT_VERSYM in self._tags:
+            data = self._reader.read(self._tags[_DT_VERSYM], 2 * count, "the symbols' versions")
+            versions = self._numbers("H", data)
+
+        undefined = {i for i in chain(at_load, at_call) if not sections[i]}
+        strong = {i for i in undefined if infos[i] >> 4 == _STB_GLOBAL}
+        check_count(len(strong), limits.IMPORTED_SYMBOLS, "undefined symbols")
+        # With a GNU hash table, the names of definitions are compared in place and never copied.
+        check_names(self._strings, [names[i] for i in strong] if hash_table.buckets else names)
+        columns = SymbolColumns(
+            strings=self._strings,
+            names=names.tobytes(),
+            infos=infos,
+            sections=sections.tobytes(),
+            versions=versions.tobytes(),
+            buckets=hash_table.buckets,
+            hashes=hash_table.hashes,
+            bound_at_load=array("I", sorted(strong & at_load)).tobytes(),
+            bound_at_call=array("I", sorted(strong - at_load)).tobytes(),
+        )
+        return SymbolColumns(*map(compress, columns))
+
+    def _symbol_fields(self, count: int) -> tuple[array[int], bytes, array[int]]:
+        """Every symbol's st_name, st_info and st_shndx."""
+        size, info_at, section_at = (24, 4, 6) if self._kind.bits == 64 else (16, 12, 14)
+        data = self._reader.read(self._tags[_DT_SYMTAB], count * size, "the symbol table")
+        names = self._numbers("I", data)[:: size // 4]
+        sections = self._numbers("H", data)[section_at // 2 :: size // 2]
+        return names, data[info_at::size], sections
+
+    def _hash_table(self) -> _HashTable:
+        if _DT_GNU_HASH in self._tags:
+            return self._gnu_hash_table(self._tags[_DT_GNU_HASH])
+        if _DT_HASH in self._tags:
+            header = self._reader.read(self._tags[_DT_HASH], 8, "the hash table")
+            return _HashTable(self._numbers("I", header)[1])
+        return _HashTable(0)
+
+    def _gnu_hash_table(self, address: int) -> _HashTable:
+        """A header, a Bloom filter, the first symbol of each bucket, and a hash for each symbol."""
+        what = "the hash table"
+        header = self._reader.read(address, 12, what)
+        bucket_count, first_hashed, bloom_words = self._numbers("I", header)
+        check_count(bucket_count, limits.SYMBOLS, "hash buckets")
+        address += 16 + bloom_words * self._word
+        buckets = self._numbers("I", self._reader.read(address, 4 * bucket_count, what))
+        last_chain = max(buckets, default=0)
+        if last_chain == 0:
+            return _HashTable(0)
+        check_count(last_chain, limits.SYMBOLS, "symbols")
+        if min(filter(None, buckets)) < first_hashed:
+            raise ReadError("damaged link tables: a bucket of the hash table points nowhere")
+
+        last_chain -= first_hashed
+        most = 4 * (last_chain + limits.HASH_CHAIN)
+        data = self._reader.read_up_to(address + 4 * bucket_count, most, what)
+        hashes = self._numbers("I", data)
+        # The lowest bit of a hash marks the end of a chain.
+        low_bytes = data[0::4] if self._kind.byte_order == "little" else data[3::4]
+        chain_ends = low_bytes[: len(hashes)].translate(_LOWEST_BIT)
+        count = chain_ends.find(1, last_chain) + 1
+        if count == 0 or bytes(limits.HASH_CHAIN) in chain_ends[:count]:
+            raise ReadError("damaged link tables: a chain of the hash table does not end")
+        padded = bytes(4 * first_hashed) + hashes[:count].tobytes()
+        return _HashTable(first_hashed + count, buckets.tobytes(), padded)
+
+    def _relocated_symbols(self) -> tuple[set[int], set[int]]:
+        """The symbols that data refers to, and those that are called through the PLT.
+
+        Linkers can leave undefined symbols that nothing uses, and the loader never looks for those.
+        """
+        tags = self._tags
+        # The relocations that have no symbol come first, and are most of the table.
+        at_load = self._relocations(_DT_RELA, _DT_RELASZ, 3, tags.get(_DT_RELACOUNT, 0))
+        at_load |= self._relocations(_DT_REL, _DT_RELSZ, 2, tags.get(_DT_RELCOUNT, 0))
+        words = 2 if tags.get(_DT_PLTREL) == _DT_REL else 3
+        return at_load, self._relocations(_DT_JMPREL, _DT_PLTRELSZ, words, 0)
+
+    def _relocations(self, address_tag: int, size_tag: int, words: int, skipped: int) -> set[int]:
+        """The symbols in one table, whose entries have r_info as the second of `words` words."""
+        if address_tag not in self._tags:
+            return set()
+        size = words * self._word
+        count = self._tags.get(size_tag, 0) // size
+        check_count(count - skipped, limits.RELOCATIONS, "relocations")
+        shift = 32 if self._kind.bits == 64 else 8
+        symbols: set[int] = set()
+        for first in range(skipped, count, _RELOCATIONS_PER_READ):
+            length = size * min(count - first, _RELOCATIONS_PER_READ)
+            address = self._tags[address_tag] + first * size
+            data = self._reader.read(address, length, "a relocation table")
+            infos = set(self._numbers(self._word_code, data)[1::words])
+            symbols.update([info >> shift for info in infos])
+            check_count(len(symbols), limits.SYMBOLS, "symbols")
+        return symbols
+
+    def _numbers(self, type_code: str, data: bytes) -> array[int]:
+        return numbers(type_code, data, self._kind.byte_order)
+
+    def _unpack(self, layout: str, table: bytes, offset: int) -> tuple[int, ...]:
+        order = "<" if self._kind.byte_order == "little" else ">"
+        try:
+            return struct.unpack_from(order + layout, table, offset)
+        except struct.error:
+            raise ReadError("damaged link tables: a version table is cut short") from None

@@ -1,0 +1,361 @@
+"""Link tables of ELF and PE files: their contents, the one pass, damage and storage."""
+
+import pickle
+import random
+import shutil
+import struct
+import subprocess
+import tracemalloc
+import zipfile
+
+import lief
+import pytest
+from elftools.elf.elffile import ELFFile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import kernelscan
+from kernelscan import limits
+from kernelscan.binary.pe_imports import Import, read_imports
+from kernelscan.binary.reader import FileFacts
+from kernelscan.model import stored
+from kernelscan.model.linking import Reference, decompress
+from kernelscan.sources.images import layer_cache
+from kernelscan.sources.images.files import Entry
+from kernelscan.sources.index import cache
+from tests import builders, corpus
+from tests import link_builders as b
+
+# Bytes that look like neither names nor records.
+CODE = random.Random(0).randbytes(6_000_000)
+
+
+@pytest.mark.parametrize("gnu_hash", [True, False])
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("bits", [32, 64])
+def test_the_tables_of_an_elf_file(bits, order, gnu_hash):
+    found = b.binary(
+        b.shared_object(
+            "libx.so.1",
+            ["libc.so.6", "plugin"],
+            rpath="$ORIGIN:/opt",
+            runpath="",
+            defines=["plain", "new@@V2", "both@@V2", "both@V1"],
+            uses=["data@C_1@libc.so.6"],
+            calls=["call"],
+            weak=["maybe"],
+            unused=["idle"],
+            flags=b.NODEFLIB,
+            machine=183,
+            bits=bits,
+            order=order,
+            gnu_hash=gnu_hash,
+        )
+    )
+    assert (found.soname, found.needed) == ("libx.so.1", ("libc.so.6", "plugin"))
+    assert (found.rpath, found.runpath) == ("$ORIGIN:/opt", "")
+    tables = found.tables
+    assert (tables.machine, tables.bits, tables.skips_default_folders) == (183, bits, True)
+    assert tables.references == (
+        Reference("data", "C_1", "libc.so.6"),
+        Reference("call", is_lazy=True),
+    )
+    assert {entry.version for entry in tables.version_definitions} == {"base", "V1", "V2"}
+    names = ["plain", "new", "both", "data", "maybe", "idle", "plai", "plainer"]
+    assert [name for name in names if tables.defines(name)] == ["plain", "new", "both"]
+    assert [name for name in names if tables.defines(name, "V1")] == ["plain", "both"]
+
+
+def test_a_reference_without_a_version_gets_the_default_or_the_oldest():
+    tables = b.binary(b.shared_object(defines=["oldest@V1", "retired@V2", "new@@V3"])).tables
+    assert list(map(tables.defines, ["oldest", "retired", "new"])) == [True, False, True]
+
+
+def test_names_with_the_same_hash_are_told_apart():
+    tables = b.binary(b.shared_object(defines=["Ez"])).tables
+    assert (tables.defines("Ez"), tables.defines("FY")) == (True, False)
+
+
+def test_nothing_is_lazy_in_a_file_that_binds_now():
+    tables = b.binary(b.shared_object(calls=["call"], flags=b.NOW)).tables
+    assert tables.references == (Reference("call"),)
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_the_tables_of_a_pe_file(bits):
+    long_name = "?" + "x" * 4000
+    found = b.binary(
+        b.dll(
+            {"A.dll": ["f", 3, long_name], "b.pyd": ["g"]},
+            delayed={"late.dll": [4, "h"]},
+            exports=["own", long_name],
+            ordinals=[7],
+            forwards={"passed": "b.g"},
+            bits=bits,
+        )
+    )
+    assert (found.needed, found.delay_needed) == (("A.dll", "b.pyd"), ("late.dll",))
+    assert read_imports(found.tables) == (
+        Import("A.dll", ("f", 3, long_name)),
+        Import("b.pyd", ("g",)),
+        Import("late.dll", (4, "h"), is_delayed=True),
+    )
+    asked = ["own", "Own", "ow", long_name, "passed", 0, 6, 7, 100, 103]
+    assert list(filter(found.tables.exports, asked)) == ["own", long_name, "passed", 7, 100]
+
+
+def test_lief_is_given_only_the_import_tables():
+    data = b.dll({"a.dll": ["f"]}, delayed={"b.dll": ["g"]}, constants=b"GPU code" * 100_000)
+    excerpt = decompress(b.binary(data).tables.packed_imports)
+    assert len(excerpt) <= 4 * 4096
+    assert b"GPU code" not in excerpt
+
+
+def test_the_gpu_libraries_among_the_strings():
+    names = ["libcublas.so.12", "libcudnn_ops.so", "libnvrtc.so.%d", "libtorch_cuda_linalg.so"]
+    others = ["libz.so.1", "cannot open libcufft.so.11", "f@@libcurand.so.10", "libnccl.sort"]
+    strings = "\0".join(["", *names, *others, "/opt/rocm/lib/libMIOpen.so.1", ""]).encode()
+    data = b.shared_object("libcusparse.so.12", ["libcudart.so.12"], code=strings)
+    assert set(b.binary(data).may_open) == {*names, "libMIOpen.so.1"}
+
+    strings = b"\0cublas64_12.dll\0user32.dll\0\0\0" + "cudnn64_9.dll\0".encode("utf-16-le")
+    data = b.dll({"cudart64_12.dll": ["f"]}, delayed={"nvcuda.dll": ["g"]}, constants=strings)
+    assert b.binary(data).may_open == ("cublas64_12.dll", "cudnn64_9.dll")
+
+
+@pytest.mark.parametrize("moved", [(), (b.DT_GNU_HASH, b.DT_STRTAB), (b.DT_STRTAB, b.DT_SYMTAB)])
+def test_big_elf_tables_are_read_in_one_pass(moved):
+    names = [f"_ZN5torch{'x' * 6000}{number}" for number in range(1200)]
+    data = b.shared_object("x", ["y"], defines=["f"], unused=names, code=CODE, moved=moved)
+    found, readings = b.streamed(data)
+    assert readings == 1
+    assert (found.needed, found.tables.defines("f")) == (("y",), True)
+
+
+def test_pe_tables_are_read_in_one_pass():
+    names = [f"?{'x' * 600}{number}" for number in range(6000)]
+    data = b.dll({"a.dll": ["f"]}, delayed={"b.dll": ["g"]}, exports=names, constants=CODE)
+    found, readings = b.streamed(data + CODE)
+    assert readings == 1
+    assert (found.delay_needed, found.tables.exported_names) == (("b.dll",), set(names))
+
+
+def test_the_code_behind_the_tables_is_not_kept():
+    data = b.shared_object(defines=["f"], code=CODE * 5)
+    tracemalloc.start()
+    b.streamed(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * limits.MIB
+
+
+def test_tables_in_an_odd_place_cost_only_another_reading():
+    data = b.shared_object("x", defines=["f"], code=CODE, moved=[b.DT_STRTAB, b.DT_SYMTAB])
+    read_only = builders.patched(data, 64 + 2 * 56 + 4, "<I", 4)
+    found, readings = b.streamed(read_only + CODE)
+    assert (found.soname, found.tables.defines("f")) == ("x", True)
+    assert readings > 1
+
+
+def elf_with(tags):
+    return b.shared_object("x", defines=["f@@V1"], uses=["g@V1@y"], tags=tags)
+
+
+def without_chain_end():
+    data = b.shared_object(defines=["f"], tags={b.DT_SYMTAB: 0})
+    return data[:348] + bytes(data.index(struct.pack("<Q", b.DT_STRSZ)) - 348) + data[-24 * 16 :]
+
+
+def dll_with(field, value):
+    """A DLL with one word changed, counted from the start of its export directory."""
+    data = b.dll(exports=["f"])
+    address = struct.unpack_from("<I", data, 64 + 24 + 112)[0]
+    return builders.patched(data, address - 0x1000 + 512 + field, "<I", value)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (elf_with({b.DT_STRTAB: 1 << 40}), "the address of the string table points nowhere"),
+        (elf_with({b.DT_STRSZ: 1 << 20}), "the string table is cut short"),
+        (elf_with({b.DT_STRSZ: 1 << 40}), "the string table is above the limit"),
+        (elf_with({b.DT_STRSZ: 2}), "a name lies outside the string table"),
+        (elf_with({b.DT_RELASZ: 1 << 40}), "limit of 10000000 relocations"),
+        (elf_with({b.DT_VERNEED: len(elf_with({})) - 4}), "a version table is cut short"),
+        (builders.patched(elf_with({}), 320, "<I", 1 << 31), "limit of 4000000 hash buckets"),
+        (builders.patched(elf_with({}), 324, "<I", 9), "a bucket of the hash table points nowhere"),
+        (without_chain_end(), "a chain of the hash table does not end"),
+        (b.shared_object(needed=["x" * 2000]), "above the limit of 1024 bytes"),
+        (b.shared_object(needed=["x"] * 3000), "limit of 2048 needed libraries"),
+        (dll_with(24, 1 << 31), "limit of 1000000 exports"),
+        (dll_with(24, 5000), "the export table is cut short"),
+        (dll_with(32, 1 << 30), "the address of the export table points nowhere"),
+        (b.dll({"a.dll": ["x" * 9000]}), "the name of an import does not end"),
+        (b.dll({"a.dll": [1] * 100_001}), "limit of 100000 imported functions"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_damaged_or_huge_tables_are_an_error(data, cause):
+    with pytest.raises(kernelscan.ReadError, match=cause):
+        kernelscan.scan(data)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b.shared_object(calls=["x" * 101]),
+        b.shared_object(defines=["x" * 101], gnu_hash=False),
+        b.dll(exports=["x" * 101]),
+    ],
+    ids=["references", "definitions", "exports"],
+)
+def test_the_names_that_are_copied_have_a_limit(data, monkeypatch):
+    monkeypatch.setattr(limits, "SYMBOL_NAME_BYTES", 100)
+    with pytest.raises(kernelscan.ReadError, match="symbol names above the limit"):
+        b.binary(data)
+
+
+def test_an_import_that_lief_skips_is_an_error():
+    tables = b.binary(b.dll({"a.dll": ["f", "\x01"]})).tables
+    with pytest.raises(kernelscan.ReadError, match="some imported names cannot be read"):
+        read_imports(tables)
+
+
+@settings(max_examples=600)
+@given(st.sampled_from(b.seeds()), st.randoms(use_true_random=False))
+def test_mutated_tables_give_answers_or_a_read_error(seed, chance):
+    data = bytearray(seed)
+    in_use = [offset for offset in range(4, len(seed) - 4) if seed[offset]]
+    for offset in chance.sample(in_use, chance.randint(1, 4)):
+        value = chance.choice(
+            [b"\0", b"\xff", b"\xff" * 4, chance.randbytes(1), chance.randbytes(2)]
+        )
+        data[offset : offset + len(value)] = value
+    try:
+        binaries = kernelscan.scan(bytes(data)).binaries
+    except kernelscan.ReadError as error:
+        assert error.cause  # noqa: PT017
+        return
+    for found in binaries:
+        b.use_tables(found)
+
+
+def test_tables_survive_pickling_and_storage_and_stay_out_of_reports():
+    files = {f"x{number}.so": seed for number, seed in enumerate(b.seeds())}
+    files["y.so"] = b.shared_object(rpath="", code=b"\0libcublas.so.12\0")
+    package = kernelscan.scan(builders.wheel(files))
+    tables = [found.tables for found in package.binaries]
+    assert None not in tables
+    cached = stored.load_with_tables(stored.dump_with_tables(package)).binaries
+    for binaries in (cached, pickle.loads(pickle.dumps(package.binaries))):
+        assert [found.tables for found in binaries] == tables
+
+    # Even a report that claims to have tables gives none.
+    reported = stored.load(stored.dump_with_tables(package)).binaries
+    assert reported == package.binaries
+    assert [found.tables for found in reported] == [None] * len(tables)
+    assert "link_tables" not in stored.dump(package)
+
+
+def test_a_cached_layer_keeps_its_tables():
+    facts = [FileFacts("", binary=b.binary(seed, "")) for seed in b.seeds()]
+    layer_cache.store("sha256:0", [Entry("x.so", "file", facts=facts)])
+    (entry,) = layer_cache.load("sha256:0")
+    assert [each.binary.tables for each in entry.facts] == [each.binary.tables for each in facts]
+
+
+def test_a_cached_wheel_keeps_its_tables():
+    package = kernelscan.scan(builders.wheel({"x.so": b.shared_object(defines=["f"])}))
+    cache.store("key", package)
+    assert cache.load("key").binaries[0].tables.defines("f")
+
+
+def assert_same_as_lief(data, path):
+    """Compare with LIEF's reading of the whole file. Returns the number of definitions."""
+    found, readings = b.streamed(data)
+    assert readings == 1
+    path.write_bytes(data)
+    theirs = lief.parse(str(path))
+    if isinstance(theirs, lief.PE.Binary):
+        entries = list(theirs.get_export().entries)
+        assert found.tables.exported_names == {entry.name for entry in entries if entry.name}
+        assert all(found.tables.exports(entry.ordinal) for entry in entries)
+        assert [entry[:2] for entry in read_imports(found.tables)] == [
+            (dll.name, tuple(f.ordinal if f.is_ordinal else f.name for f in dll.entries))
+            for dll in (*theirs.imports, *theirs.delay_imports)
+        ]
+        return len(found.tables.exported_names)
+    assert found.needed == tuple(theirs.libraries)
+    relocated = {r.symbol.name for r in theirs.relocations if r.has_symbol}
+    strong = [s for s in theirs.dynamic_symbols if s.binding == lief.ELF.Symbol.BINDING.GLOBAL]
+    undefined = {s.name for s in strong if not s.shndx}
+    assert {reference.name for reference in found.tables.references} == undefined & relocated
+    assert not any(map(found.tables.defines, undefined))
+    return len(strong) - len(undefined)
+
+
+def assert_same_as_pyelftools(path):
+    tables = b.binary(path.read_bytes()).tables
+    with path.open("rb") as file:
+        theirs = ELFFile(file)
+        versions = {}
+        for need, entries in theirs.get_section_by_name(".gnu.version_r").iter_versions():
+            versions |= {entry["vna_other"]: (entry.name, need.name) for entry in entries}
+        if definitions := theirs.get_section_by_name(".gnu.version_d"):
+            for definition, names in definitions.iter_versions():
+                if definition["vd_ndx"] > 1:
+                    versions[definition["vd_ndx"]] = (next(names).name, None)
+        numbers = struct.iter_unpack("<H", theirs.get_section_by_name(".gnu.version").data())
+        symbols = list(theirs.get_section_by_name(".dynsym").iter_symbols())
+    undefined = set()
+    for symbol, (number,) in zip(symbols, numbers, strict=True):
+        version, library = versions.get(number & 0x7FFF, (None, None))
+        if symbol["st_shndx"] == "SHN_UNDEF":
+            undefined.add((symbol.name, version, library))
+        elif symbol["st_info"]["bind"] != "STB_LOCAL":
+            assert tables.defines(symbol.name, version)
+            assert not tables.defines(symbol.name + "~", version)
+    assert tables.references
+    assert {reference[:3] for reference in tables.references} <= undefined
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+@pytest.mark.parametrize("style", ["gnu", "sysv"])
+def test_a_compiled_library_reads_as_with_lief_and_pyelftools(style, tmp_path):
+    source = "".join(f"int f{n}(void); int g{n}(void) {{ return f{n}(); }}\n" for n in range(300))
+    builders.write("x.c", source + "int getpid(void); void *pointer = getpid;")
+    builders.write("x.map", "V1 { g1*; }; V2 { g2*; } V1;")
+    options = f"-Wl,--version-script=x.map,--hash-style={style}"
+    subprocess.run(["gcc", "-shared", "-fPIC", options, "x.c", "-o", "x.so"], check=True)
+    path = tmp_path / "x.so"
+    if not path.read_bytes().startswith(b"\x7fELF"):
+        pytest.skip("gcc makes no ELF files here")
+    assert assert_same_as_lief(path.read_bytes(), path) > 300
+    assert_same_as_pyelftools(path)
+
+
+def test_a_generated_dll_reads_as_with_lief(tmp_path):
+    names = [f"?f{number}@@YAXXZ" for number in range(3000)]
+    data = b.dll({"a.dll": [*names, 5]}, delayed={"b.dll": names}, exports=names, ordinals=[3])
+    assert assert_same_as_lief(data, tmp_path / "x.dll") == 3000
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize(
+    ("wheel", "member", "least"),
+    [
+        ("torch-2.7.0", "torch/lib/torch_cpu.dll", 59_127),
+        ("torch-2.7.0", "torch/lib/torch_python.dll", 510),
+        ("onnxruntime_gpu-1.24.1", "onnxruntime/capi/onnxruntime.dll", 2),
+        ("torch-2.6.0", "torch/lib/libtorch_cpu.so", 10_000),
+        ("torchvision-0.21.0", "torchvision/_C.so", 10),
+    ],
+)
+def test_real_libraries_read_as_with_lief_and_pyelftools(wheel, member, least, tmp_path):
+    with zipfile.ZipFile(corpus.wheel(wheel)) as archive:
+        data = archive.read(member)
+    path = tmp_path / "library"
+    assert assert_same_as_lief(data, path) >= least
+    if member.endswith(".so"):
+        assert_same_as_pyelftools(path)
+    path.unlink()
