@@ -1,0 +1,1 @@
+"""Will it load? Simulations of the loaders of Linux and Windows."""

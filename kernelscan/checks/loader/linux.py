@@ -1,0 +1,424 @@
+"""glibc's loader, simulated on a file tree. ld.so(8) and dlopen(3) describe the real one.
+
+Folders for particular CPUs, such as glibc-hwcaps, are not searched, since the CPU is unknown.
+"""
+
+from __future__ import annotations
+
+import copy
+import posixpath
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kernelscan.checks.loader.ld_cache import LdCache
+from kernelscan.checks.loader.load import (
+    Assumed,
+    Load,
+    Loaded,
+    MissingLibrary,
+    MissingVersion,
+    Step,
+    UndefinedSymbol,
+    binary_or_blank,
+    find_assumed,
+)
+from kernelscan.model.file_tree import FileTree
+from kernelscan.model.inventory import Binary
+from kernelscan.model.linking import ElfTables, PeTables, Reference
+
+# What every glibc system has. These give all their symbols versions, so a reference lacks one only
+# if a file was linked without the library: C++'s runtime, threads, dlopen or mathematics.
+C_LIBRARIES = Assumed(
+    r"(ld-linux[\w-]*|ld64|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|gcc_s|stdc\+\+))\.so\.\d+",
+    r"_Z(T[VISTC])?N?K?(S[a-z]|9__gnu_cxx|10__cxxabiv1).*|_Z(n[wa]|d[la]|GV[a-e]N|T[IS]P?K?.$).*"
+    r"|(__cxa|__gxx|_Unwind|_?_?pthread|sem|shm|clock|timer|aio)_.*|__\w+_(finite|chk|fail)"
+    r"|__(dynamic_cast|once_proxy|tls_get_addr)|dl(open|close|sym|vsym|error|addr|info)"
+    r"|(a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p|b)?|pow|sqrt|cbrt|hypot|erfc?"
+    r"|[lt]gamma|ceil|floor|trunc|l{0,2}(round|rint)|nearbyint|nextafter|fm(od|a|in|ax))[fl]?",
+)
+
+_TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})")
+# By e_machine: $PLATFORM, and Debian's name for the folders of that machine's libraries.
+_MACHINES = {
+    3: ("i686", "i386-linux-gnu"),
+    21: ("powerpc64le", "powerpc64le-linux-gnu"),
+    22: ("s390x", "s390x-linux-gnu"),
+    62: ("x86_64", "x86_64-linux-gnu"),
+    183: ("aarch64", "aarch64-linux-gnu"),
+    243: ("riscv64", "riscv64-linux-gnu"),
+}
+_X86_64 = 62
+# Names that agree in no more than `_ZN` and a length have nothing in common.
+_SIMILAR_PREFIX = 5
+
+
+@dataclass(frozen=True, eq=False)
+class _Object:
+    """A shared object in a process."""
+
+    loaded: Loaded
+    binary: Binary
+    # What $ORIGIN means: the folder in which it was found, even if the file there is a link.
+    origin: str = ""
+    # The object whose DT_NEEDED brought it. It inherits that one's RPATH.
+    requester: _Object | None = None
+    assumed: Assumed | None = None
+
+    @property
+    def path(self) -> str:
+        return self.loaded.path
+
+    @property
+    def tables(self) -> ElfTables | None:
+        return self.binary.tables if isinstance(self.binary.tables, ElfTables) else None
+
+
+class _Candidate(NamedTuple):
+    """A path that the search tries."""
+
+    path: str
+    step: Step
+
+
+class LinuxProcess:
+    """A process into which libraries are loaded.
+
+    A load goes on past its faults, and what it found stays loaded. To forget a failed load, as
+    glibc does, make it in a `copy`.
+    """
+
+    def __init__(
+        self,
+        tree: FileTree,
+        *,
+        library_path: Sequence[str] = (),
+        assumed: Sequence[Assumed] = (),
+        searches_system: bool = True,
+        working_folder: str | None = None,
+    ) -> None:
+        """Make an empty process.
+
+        `library_path` has the folders of LD_LIBRARY_PATH. An `assumed` library stands in for one
+        that is not found. Without `searches_system`, the cache and the default folders are left
+        out. Without a `working_folder`, relative folders are.
+        """
+        self._tree = tree
+        self._library_path = library_path
+        self._assumed = assumed
+        self._cache = LdCache(tree) if searches_system else None
+        self._working_folder = working_folder
+        self._program: _Object | None = None
+        # e_machine and class, which the first file decides.
+        self._machine: tuple[int, int] | None = None
+        # Each object under its real path, its soname and every name that led to it.
+        self._objects: dict[str, _Object] = {}
+        # What each object's DT_NEEDED entries led to. None is a missing library.
+        self._dependencies: dict[_Object, tuple[_Object | None, ...]] = {}
+        self._global_scope: list[_Object] = []
+
+    def copy(self) -> LinuxProcess:
+        """An independent process in the same state."""
+        other = copy.copy(self)
+        other._objects = dict(self._objects)
+        other._dependencies = dict(self._dependencies)
+        other._global_scope = list(self._global_scope)
+        return other
+
+    def loaded(self, name: str) -> Loaded | None:
+        """The library that is in the process under a name, a soname or a real path."""
+        found = self._objects.get(name)
+        return found.loaded if found else None
+
+    def start(self, program: str, *, check_symbols: bool = True) -> Load:
+        """Load the program. Its symbols are global, and its RPATH serves every later search."""
+        self._program = self._find(self._tree.real_path(program), None, None)
+        return self._load(program, self._program, None, True, check_symbols)
+
+    def dlopen(
+        self,
+        name: str,
+        caller: str | None = None,
+        *,
+        is_global: bool = False,
+        check_symbols: bool = True,
+    ) -> Load:
+        """Load a library, by its name or its path, with all that it needs.
+
+        `caller` is the path of the loaded file that makes the call, by default the program. Its
+        run paths serve to find the library, but not what the library needs.
+        """
+        calling = self._objects[self._tree.real_path(caller)] if caller else self._program
+        root = self._find(name, calling, None)
+        return self._load(name, root, calling, is_global, check_symbols)
+
+    def _load(
+        self,
+        name: str,
+        root: _Object | None,
+        caller: _Object | None,
+        is_global: bool,
+        check_symbols: bool,
+    ) -> Load:
+        load = Load()
+        if root is None:
+            load.missing_libraries.append(MissingLibrary(name, caller.path if caller else None))
+            return load
+
+        # Breadth first: the list grows while it is walked.
+        local_scope, added = [root], []
+        for each in local_scope:
+            if each not in self._dependencies:
+                added.append(each)
+                self._find_dependencies(each, load)
+            for dependency in self._dependencies[each]:
+                if dependency and dependency not in local_scope:
+                    local_scope.append(dependency)
+
+        load.library = root.loaded
+        load.libraries = [each.loaded for each in local_scope]
+        load.added = [each.loaded for each in added]
+        local_only = [each for each in local_scope if each not in self._global_scope]
+        for each in added:
+            if not each.assumed and not _has_symbols(each):
+                load.unchecked.append(each.path)
+            self._check_versions(each, load)
+            if check_symbols:
+                self._check_symbols(each, self._global_scope + local_only, load)
+        if is_global:
+            self._global_scope += local_only
+        return load
+
+    def _find_dependencies(self, requester: _Object, load: Load) -> None:
+        dependencies = []
+        for name in requester.binary.needed:
+            dependency = self._find(name, requester, requester)
+            if dependency is None:
+                load.missing_libraries.append(MissingLibrary(name, requester.path))
+            dependencies.append(dependency)
+        self._dependencies[requester] = tuple(dependencies)
+
+    # The search
+
+    def _find(self, name: str, seeker: _Object | None, requester: _Object | None) -> _Object | None:
+        """The object for a name: one that is loaded, or the first fit on the seeker's search."""
+        if name in self._objects:
+            return self._objects[name]
+        needed_by = seeker.path if seeker else None
+        for path, step in self._candidates(name, seeker):
+            if not self._tree.is_file(path):
+                continue
+            real_path = self._tree.real_path(path)
+            if real_path in self._objects:
+                return self._add(name, self._objects[real_path])
+            binary = binary_or_blank(self._tree, real_path)
+            if self._accepts(binary):
+                origin = self._tree.real_path(posixpath.dirname(path))
+                loaded = Loaded(name, real_path, step, needed_by, origin)
+                return self._add(name, _Object(loaded, binary, origin, requester))
+        if assumed := find_assumed(self._assumed, name):
+            loaded = Loaded(name, name, Step.ASSUMED, needed_by)
+            return self._add(name, _Object(loaded, Binary(name), assumed=assumed))
+        return None
+
+    def _add(self, name: str, found: _Object) -> _Object:
+        for key in (name, found.path, found.binary.soname):
+            # A name with $ORIGIN means another file to each requester.
+            if key and not _TOKEN.search(key):
+                self._objects.setdefault(key, found)
+        return found
+
+    def _accepts(self, binary: Binary) -> bool:
+        """Whether a file is for the process's machine. The search passes over any other."""
+        if binary.tables is None:
+            return True
+        if isinstance(binary.tables, PeTables):
+            return False
+        machine = (binary.tables.machine, binary.tables.bits)
+        if self._machine is None:
+            self._machine = machine
+        return machine == self._machine
+
+    def _candidates(self, name: str, seeker: _Object | None) -> Iterator[_Candidate]:
+        """The paths to try for a name, in the loader's order."""
+        if "/" in name:
+            for path in self._expand([name], seeker):
+                yield _Candidate(path, Step.GIVEN_PATH)
+            return
+        for step, folders in (
+            (Step.RPATH, self._rpath(seeker)),
+            (Step.LD_LIBRARY_PATH, self._expand(self._library_path, self._program)),
+            (Step.RUNPATH, self._expand(_split(seeker.binary.runpath), seeker) if seeker else []),
+        ):
+            for folder in folders:
+                yield _Candidate(posixpath.join(folder, name), step)
+        yield from self._system_candidates(name, seeker)
+
+    def _rpath(self, seeker: _Object | None) -> list[str]:
+        """The RPATHs of the seeker, of its chain of requesters and of the program."""
+        if seeker and seeker.binary.runpath is not None:
+            return []
+        chain = []
+        while seeker:
+            chain.append(seeker)
+            seeker = seeker.requester
+        if self._program:
+            chain.append(self._program)
+        folders = []
+        for each in chain:
+            # A file that has both ignores its RPATH.
+            if each.binary.runpath is None:
+                folders += self._expand(_split(each.binary.rpath), each)
+        return folders
+
+    def _system_candidates(self, name: str, seeker: _Object | None) -> Iterator[_Candidate]:
+        if self._cache is None:
+            return
+        defaults = self._default_folders()
+        skips_defaults = bool(seeker and seeker.tables and seeker.tables.skips_default_folders)
+        for path in self._cache.paths(name):
+            is_default = any(path.startswith(f"{folder}/") for folder in defaults)
+            if not (skips_defaults and is_default):
+                yield _Candidate(path, Step.CACHE)
+        if not skips_defaults:
+            for folder in defaults:
+                yield _Candidate(posixpath.join(folder, name), Step.DEFAULT_FOLDER)
+
+    def _default_folders(self) -> list[str]:
+        lib = self._lib()
+        folders = [f"/{lib}", f"/usr/{lib}"]
+        # Debian searches these after the folders of the machine.
+        return [*folders, "/lib", "/usr/lib"] if "/" in lib else folders
+
+    def _lib(self) -> str:
+        """$LIB. It is built into the loader, and shows in the layout of the system."""
+        machine, bits = self._machine or (_X86_64, 64)
+        if machine in _MACHINES and self._tree.is_folder(f"/usr/lib/{_MACHINES[machine][1]}"):
+            return f"lib/{_MACHINES[machine][1]}"
+        return "lib64" if bits == 64 and self._tree.is_folder("/usr/lib64") else "lib"
+
+    def _expand(self, paths: Sequence[str], owner: _Object | None) -> list[str]:
+        """Absolute paths, with $ORIGIN, $LIB and $PLATFORM filled in. Unknown ones are dropped."""
+        expanded = []
+        for path in paths:
+            try:
+                filled = _TOKEN.sub(lambda match: self._token(match[1] or match[2], owner), path)
+            except LookupError:
+                continue
+            if posixpath.isabs(filled):
+                expanded.append(filled)
+            elif self._working_folder:
+                expanded.append(posixpath.join(self._working_folder, filled))
+        return expanded
+
+    def _token(self, token: str, owner: _Object | None) -> str:
+        if token == "LIB":
+            return self._lib()
+        if token == "PLATFORM":
+            machine, _ = self._machine or (_X86_64, 64)
+            return _MACHINES[machine][0]
+        if owner is None:
+            raise LookupError(token)
+        return owner.origin
+
+    # The checks
+
+    def _check_versions(self, requester: _Object, load: Load) -> None:
+        if requester.tables is None:
+            return
+        for need in requester.tables.version_needs:
+            library = self._objects.get(need.library)
+            if library and not need.is_weak and _lacks_version(library, need.version):
+                load.missing_versions.append(
+                    MissingVersion(need.version, requester.path, library.path)
+                )
+
+    def _check_symbols(self, requester: _Object, scope: list[_Object], load: Load) -> None:
+        if requester.tables is None:
+            return
+        # An assumed library has whatever is asked of it, so those symbols need no search.
+        references = [r for r in requester.tables.references if not self._is_assumed(r.library)]
+        definers, unresolved = _resolve(references, scope)
+        resolved = sorted(definers)
+        for reference in unresolved:
+            if not self._is_certainly_undefined(reference, scope):
+                continue
+            if reference.library:
+                expected_in: str | None = self._objects[reference.library].path
+            else:
+                expected_in = definers.get(_most_similar(resolved, reference.name))
+            load.undefined_symbols.append(
+                UndefinedSymbol(
+                    reference.name,
+                    requester.path,
+                    expected_in,
+                    reference.version,
+                    reference.is_lazy,
+                )
+            )
+
+    def _is_assumed(self, name: str | None) -> bool:
+        return name in self._objects and self._objects[name].assumed is not None
+
+    def _is_certainly_undefined(self, reference: Reference, scope: list[_Object]) -> bool:
+        """Whether no missing, unread or assumed library can have a symbol that the rest lack."""
+        if reference.library and reference.version:
+            library = self._objects.get(reference.library)
+            if library is None or not _has_symbols(library):
+                return False
+            # A missing version is reported once, and not again for each of its symbols.
+            return not _lacks_version(library, reference.version)
+        for each in scope:
+            if each.assumed:
+                if re.fullmatch(each.assumed.symbols, reference.name):
+                    return False
+            elif not _has_symbols(each) or None in self._dependencies[each]:
+                return False
+        return True
+
+
+def _split(run_path: str | None) -> list[str]:
+    return run_path.split(":") if run_path else []
+
+
+def _has_symbols(library: _Object) -> bool:
+    return library.tables is not None and library.tables.has_symbols
+
+
+def _resolve(
+    references: Sequence[Reference], scope: list[_Object]
+) -> tuple[dict[str, str], list[Reference]]:
+    """The path of a library that defines each name, and the references that none defines."""
+    libraries = [(each.path, each.tables) for each in scope if each.tables and _has_symbols(each)]
+    definers = {}
+    unresolved = []
+    # Any definition will do. Similar names lie in one library, so the last to answer goes first.
+    for reference in sorted(references, key=lambda each: (each.library or "", each.name)):
+        for index, (path, tables) in enumerate(libraries):
+            if tables.defines(reference.name, reference.version):
+                definers[reference.name] = path
+                libraries.insert(0, libraries.pop(index))
+                break
+        else:
+            unresolved.append(reference)
+    return definers, unresolved
+
+
+def _lacks_version(library: _Object, version: str) -> bool:
+    """Whether a library has versions, and not this one. One without any only earns a warning."""
+    if library.tables is None or not library.tables.version_definitions:
+        return False
+    return all(entry.version != version for entry in library.tables.version_definitions)
+
+
+def _most_similar(sorted_names: list[str], name: str) -> str:
+    """The name that starts most like this one, or nothing."""
+    index = bisect_left(sorted_names, name)
+    best, longest = "", _SIMILAR_PREFIX
+    for neighbour in sorted_names[max(index - 1, 0) : index + 1]:
+        length = len(posixpath.commonprefix([neighbour, name]))
+        if length > longest:
+            best, longest = neighbour, length
+    return best

@@ -1,0 +1,120 @@
+"""What both loaders take and give: assumed libraries, and the result of a load."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from kernelscan.errors import ReadError
+from kernelscan.model.file_tree import FileTree
+from kernelscan.model.inventory import Binary
+
+
+class Step(Enum):
+    """The step of a search that found a library. The values fit after "found"."""
+
+    GIVEN_PATH = "by its path"
+    ASSUMED = "on the host"
+    # Linux
+    RPATH = "on an RPATH"
+    LD_LIBRARY_PATH = "on LD_LIBRARY_PATH"
+    RUNPATH = "on a RUNPATH"
+    CACHE = "through ld.so.conf"
+    DEFAULT_FOLDER = "in a default folder"
+    # Windows
+    OWN_FOLDER = "beside the file that is loaded"
+    PROGRAM_FOLDER = "beside the program"
+    ADDED_FOLDER = "in a folder of os.add_dll_directory"
+    SYSTEM_FOLDER = "in a system folder"
+    WORKING_FOLDER = "in the working folder"
+    PATH = "on PATH"
+
+
+class Assumed(NamedTuple):
+    """Libraries that are taken to exist on the host, as regular expressions for whole names.
+
+    Such a library has every version, and every symbol that is asked of it in particular. An ELF
+    symbol without a version names no library, so `symbols` says which of those it may define.
+    """
+
+    libraries: str
+    symbols: str = ".*"
+
+
+def find_assumed(assumed: Iterable[Assumed], name: str, flags: int = 0) -> Assumed | None:
+    return next((each for each in assumed if re.fullmatch(each.libraries, name, flags)), None)
+
+
+class Loaded(NamedTuple):
+    """A library in a process, and how it came there."""
+
+    # What it was first asked for by.
+    name: str
+    # Its real path, or for an assumed library its name.
+    path: str
+    step: Step
+    # The file that first needed or opened it.
+    needed_by: str | None = None
+    # The folder of the search that held it, without links or `..`.
+    folder: str | None = None
+
+
+class MissingLibrary(NamedTuple):
+    """A library that is nowhere that the loader looks. On Windows this is error 126."""
+
+    name: str
+    # None if the program asked for it.
+    needed_by: str | None
+
+
+class MissingVersion(NamedTuple):
+    """A symbol version that the library which was found does not define."""
+
+    version: str
+    needed_by: str
+    library: str
+
+
+class UndefinedSymbol(NamedTuple):
+    """A symbol that no library defines. On Windows this is error 127, and an ordinal is `#7`."""
+
+    name: str
+    needed_by: str
+    # The file that should have it. For an ELF symbol without a version this is a guess: the file
+    # that defines the most similar of the other symbols.
+    expected_in: str | None
+    version: str | None = None
+    # A delay import, or a call that RTLD_LAZY would put off. Python loads with RTLD_NOW.
+    is_lazy: bool = False
+
+
+@dataclass
+class Load:
+    """The result of one dlopen or LoadLibrary, with every fault and not only the first."""
+
+    # The library that was asked for, unless it is missing.
+    library: Loaded | None = None
+    # It and all that it needs, in the loader's order.
+    libraries: list[Loaded] = field(default_factory=list)
+    # Those of them that were not in the process before. Only they are checked.
+    added: list[Loaded] = field(default_factory=list)
+    missing_libraries: list[MissingLibrary] = field(default_factory=list)
+    missing_versions: list[MissingVersion] = field(default_factory=list)
+    undefined_symbols: list[UndefinedSymbol] = field(default_factory=list)
+    # The added files whose tables are unknown or damaged. They may define anything.
+    unchecked: list[str] = field(default_factory=list)
+
+    @property
+    def has_faults(self) -> bool:
+        return bool(self.missing_libraries or self.missing_versions or self.undefined_symbols)
+
+
+def binary_or_blank(tree: FileTree, path: str) -> Binary:
+    """The binary at a real path, or one of which nothing is known if the file cannot be read."""
+    try:
+        return tree.binary(path) or Binary(path)
+    except ReadError:
+        return Binary(path)
