@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -44,6 +46,13 @@ def as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     if first[:1].isascii():
         return whole
     return (piece.encode() for piece in decode_stream(whole))
+
+
+def packaged_table(package_folder: str, name: str) -> list[dict[str, str]]:
+    """The rows of one of kernelscan's own tables, which is data/NAME.csv in a package's folder."""
+    path = os.path.join(package_folder, "data", f"{name}.csv")
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def read_text(path: str) -> str:

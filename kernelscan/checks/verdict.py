@@ -122,6 +122,31 @@ class Rule(_Named):
     ASSUMED_FEATURE = "assumed-feature"
     GFX_OVERRIDE = "gfx-override"
     INTEGRATED_GPU = "integrated-gpu"
+    MISSING_LIBRARY = "missing-library"
+    UNDEFINED_SYMBOL = "undefined-symbol"
+    OVERWRITTEN_FILES = "overwritten-files"
+    LOADS_ONLY_IF = "loads-only-if"
+
+
+# The rules of the loading check.
+LOADING_RULES = (
+    Rule.MISSING_LIBRARY,
+    Rule.UNDEFINED_SYMBOL,
+    Rule.OVERWRITTEN_FILES,
+    Rule.LOADS_ONLY_IF,
+)
+
+
+class Remedy(NamedTuple):
+    """The steps that end a loading fault, in their order. All are empty if none is known."""
+
+    uninstall: tuple[str, ...] = ()
+    # Requirements whose files are to be written again, and those that are new or change.
+    reinstall: tuple[str, ...] = ()
+    install: tuple[str, ...] = ()
+    # Folders to put on the library path, and to take off it.
+    add_folders: tuple[str, ...] = ()
+    remove_folders: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -144,6 +169,8 @@ class Finding:
     inferred: bool = False
     # The message in a few words, for a summary.
     brief: str = ""
+    # For a loading fault, what `installer_advice` says in words.
+    remedy: Remedy = Remedy()  # noqa: RUF009
 
     def without_effect(self) -> Finding:
         """A copy with the same words, standing for no outcome and failing no check."""

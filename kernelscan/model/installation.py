@@ -124,6 +124,11 @@ class InstalledSet:
     # The extras and groups of a lock file that were not asked for.
     left_out: tuple[str, ...] = ()
     container: Container | None = None
+    # The folders of --library-path. If they are given, the host has no other GPU libraries.
+    library_path: tuple[str, ...] | None = None
+    # This machine's LD_LIBRARY_PATH or PATH. None if `tree` does not reach this machine's files, or
+    # if the packages are for another platform.
+    local_library_path: tuple[str, ...] | None = None
     # None for a set of wheels. Checks ask `tree` and `placements`, which serve every kind.
     installed: InstalledFiles | None = field(default=None, compare=False, repr=False)
 

@@ -318,6 +318,11 @@ class Inventory:
         """Its binaries by their paths."""
         return {binary.path: binary for binary in self.binaries}
 
+    @cached_property
+    def binary_named(self) -> dict[str, Binary]:
+        """Its binaries, by the names that others can ask for them by."""
+        return {name: binary for binary in self.binaries for name in binary.names}
+
     @property
     def title(self) -> str:
         return f"{self.name} {self.version}" if self.version else self.name

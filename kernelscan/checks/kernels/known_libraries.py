@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import os
 from fnmatch import fnmatchcase
 from functools import cache
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from kernelscan.model import library_names
 from kernelscan.model.inventory import Inventory, Library
+from kernelscan.text_files import packaged_table
 
 
 class Feature(NamedTuple):
@@ -25,7 +25,7 @@ class Feature(NamedTuple):
 def on_demand_feature(library: Library, package: Inventory) -> Feature | None:
     """The one feature that calls this library, if it is such a library."""
     stem = _stem(library, package)
-    for row in _table("on_demand.csv"):
+    for row in _table("on_demand"):
         if row["library"] == stem:
             return Feature(row["name"], row["purpose"])
     return None
@@ -38,7 +38,7 @@ def picks_kernels_per_gpu(library: Library, package: Inventory) -> bool:
 
 @cache
 def _is_listed_per_gpu(stem: str) -> bool:
-    return any(fnmatchcase(stem, row["library"]) for row in _table("per_gpu.csv"))
+    return any(fnmatchcase(stem, row["library"]) for row in _table("per_gpu"))
 
 
 def _stem(library: Library, package: Inventory) -> str:
@@ -49,7 +49,5 @@ def _stem(library: Library, package: Inventory) -> str:
 
 
 @cache
-def _table(file_name: str) -> list[dict[str, str]]:
-    path = os.path.join(os.path.dirname(__file__), "data", file_name)
-    with open(path, encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
+def _table(name: str) -> list[dict[str, str]]:
+    return packaged_table(os.path.dirname(__file__), name)

@@ -76,6 +76,10 @@ def has_own_kernels(package: Inventory) -> bool:
     return any(each.role in (Role.CORE, Role.FEATURE, Role.DATA) for each in components(package))
 
 
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
 def is_small_embedded(group: ModuleGroup) -> bool:
     """Whether it is bare code among a library's data, and small enough to be a probe or a stub."""
     return group.embedded and group.weight < LARGEST_HELPER
@@ -106,7 +110,7 @@ def _role(
 def _role_by_contents_and_place(library: Library, package: Inventory, helpers: set[str]) -> Role:
     if library.path in helpers:
         return Role.HELPER
-    if _TEST.search(library.path):
+    if is_test(library.path):
         return Role.TEST
     if all(map(is_link_input, library.judged_groups)):
         return Role.LINK_INPUT
@@ -143,7 +147,7 @@ def _core_names(package: Inventory, helpers: set[str]) -> set[str]:
     by_gpu_code: set[str] = set()
     for binary in package.binaries:
         # A test links to whatever it tests.
-        if _TEST.search(binary.path):
+        if is_test(binary.path):
             continue
         needed = offered & {name.lower() for name in binary.needed}
         if binary.path in with_kernels:

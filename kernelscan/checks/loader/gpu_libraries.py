@@ -1,0 +1,82 @@
+"""The vendors' shared libraries, recognised by their file names in data/libraries.csv."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import cache
+from typing import NamedTuple
+
+from kernelscan.model.vendors import AMD, NVIDIA, Vendor
+from kernelscan.text_files import packaged_table
+
+# libcublas.so.12, libcudnn-74a4c495.so.9.1.0, libamdhip64.so.6, cublas64_12.dll, nvrtc64_120_0.dll
+_LINUX_NAME = re.compile(r"lib(.+?)(?:64)?(?:[-.][0-9a-f]{8})?\.so(?:\.(\d+)[.\d]*)?")
+_WINDOWS_NAME = re.compile(r"(.+?)(?:64)?(?:_(\d+)[._\d]*)?\.dll")
+# These count their major versions apart from CUDA's. cuSOLVER 11 came with CUDA 11 and 12.
+_CUDA_OF_MAJOR = {
+    "cuFFT": {10: 11, 11: 12, 12: 13},
+    "cuSPARSE": {11: 11},
+    "cuSOLVER": {12: 13},
+    "cuRAND": {},
+    "cuFile": {},
+    "NVTX": {},
+}
+_CUDA_MAJORS = range(9, 20)
+
+
+class GpuLibrary(NamedTuple):
+    """One of the vendors' libraries, or of PyTorch's, in the version that a file name gives."""
+
+    # Such as cuBLAS.
+    name: str
+    # CUDA or ROCm, if it is a part of that toolkit.
+    platform: str
+    # "core" if a package that links to it is useless without it; "extra" if it usually serves an
+    # optional back end, as TensorRT does; or "framework".
+    kind: str
+    # The project on the package index that holds it, without a suffix such as -cu12.
+    wheel: str
+    major: int | None
+
+    @property
+    def vendor(self) -> Vendor | None:
+        if self.kind == "framework":
+            return None
+        return AMD if self.platform == AMD.platform else NVIDIA
+
+    @property
+    def cuda_major(self) -> int | None:
+        """The CUDA that it belongs to, where its name tells."""
+        if self.platform != NVIDIA.platform or self.major is None:
+            return None
+        if self.name in _CUDA_OF_MAJOR:
+            return _CUDA_OF_MAJOR[self.name].get(self.major)
+        # Windows writes 11.0 as 110.
+        major = self.major // 10 if self.major >= 100 else self.major
+        return major if major in _CUDA_MAJORS else None
+
+
+@cache
+def identify(file_name: str) -> GpuLibrary | None:
+    """The library that a soname, a DLL's name or a path stands for."""
+    name = file_name.rpartition("/")[2].lower()
+    parts = _LINUX_NAME.fullmatch(name) or _WINDOWS_NAME.fullmatch(name)
+    if parts is None:
+        return None
+    for row in _rows():
+        if re.fullmatch(row["stems"].replace(" ", "|"), parts[1]):
+            major = int(parts[2]) if parts[2] else None
+            return GpuLibrary(row["name"], row["platform"], row["kind"], row["wheel"], major)
+    return None
+
+
+def linux_pattern() -> str:
+    """A regular expression for the sonames of all the vendors' libraries."""
+    stems = (row["stems"].replace(" ", "|") for row in _rows() if row["kind"] != "framework")
+    return rf"(?i:lib({'|'.join(stems)})(64)?\.so[.\d]*)"
+
+
+@cache
+def _rows() -> list[dict[str, str]]:
+    return packaged_table(os.path.dirname(__file__), "libraries")

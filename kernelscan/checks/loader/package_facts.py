@@ -1,0 +1,89 @@
+"""How well-known packages load their libraries, which no binary shows.
+
+Each row of data/packages.csv gives one fact, the releases that it holds for, and its source.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import NamedTuple
+
+from kernelscan.model.inventory import Inventory, canonical_name
+from kernelscan.model.requirements import allows, parsed
+from kernelscan.text_files import packaged_table
+
+
+class PackageFacts(NamedTuple):
+    """The facts about one release. The defaults describe a package of which nothing is known."""
+
+    # Patterns for the only files that must load, and for those that are loaded before them.
+    essential: tuple[str, ...] = ()
+    loaded_first: tuple[str, ...] = ()
+    # Other packages that it imports if they are installed.
+    imports: tuple[str, ...] = ()
+    # The libraries that it takes from the vendors' wheels before the loader can look elsewhere.
+    preloads: tuple[str, ...] = ()
+    # The sonames and DLLs that it opens by name and cannot do without.
+    opens: tuple[str, ...] = ()
+    # Where it looks for what the loader does not find: "wheels", "nothing", or "" if unknown.
+    finds: str = ""
+    # What a program must do for it to find the vendors' wheels.
+    only_if: str = ""
+    # It refuses a cuDNN older than this version, or than the one that it has "pinned".
+    oldest_cudnn: str = ""
+    # What it prints in place of the loader's errors.
+    symbol_error: str = ""
+    library_error: str = ""
+    # Pairs of a torch and the release that was built for it.
+    torch_releases: tuple[tuple[str, str], ...] = ()
+
+
+def facts_about(package: Inventory) -> PackageFacts:
+    return _facts(package.name, package.version)
+
+
+@cache
+def _facts(name: str, version: str | None) -> PackageFacts:
+    values: dict[str, list[str]] = defaultdict(list)
+    for row in _rows():
+        if _applies(row, name, version):
+            values[row["fact"]].append(row["value"])
+
+    def words(fact: str) -> tuple[str, ...]:
+        return tuple(" ".join(values[fact]).split())
+
+    def last(fact: str) -> str:
+        return values[fact][-1] if values[fact] else ""
+
+    pairs = (word.partition(":") for word in words("release for torch"))
+    return PackageFacts(
+        essential=words("essential"),
+        loaded_first=words("global"),
+        imports=words("imports"),
+        preloads=words("preloads"),
+        opens=words("opens"),
+        finds=last("finds"),
+        only_if=last("only if"),
+        oldest_cudnn=last("oldest cuDNN"),
+        symbol_error=last("symbol error"),
+        library_error=last("library error"),
+        torch_releases=tuple((torch, own) for torch, _, own in pairs),
+    )
+
+
+def _applies(row: dict[str, str], name: str, version: str | None) -> bool:
+    # The first test spares most scans the import of `packaging`.
+    if not name.lower().startswith(row["package"][:3]):
+        return False
+    if not fnmatchcase(canonical_name(name), row["package"]):
+        return False
+    requirement = parsed(f"any{row['versions']}")
+    return requirement is not None and allows(requirement, version)
+
+
+@cache
+def _rows() -> list[dict[str, str]]:
+    return packaged_table(os.path.dirname(__file__), "packages")
