@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 from kernelscan.api import inputs, jobs
-from kernelscan.api.inputs import Path, Source, Traces
+from kernelscan.api.inputs import Folders, Path, Source, Traces
 from kernelscan.api.results import Installation, Package, Report, as_package
 from kernelscan.arguments import DriverName, GpuNames, expect, gpu_texts, one_or_many
 from kernelscan.errors import ReadError, UsageError
@@ -36,6 +36,7 @@ def scan_environment(
     name: str | None = None,
     all_kernels: bool = False,
     workload: Traces = None,
+    library_path: Folders = None,
 ) -> Installation:
     """Read a venv, a conda prefix, site-packages or an application's folder, or the active one.
 
@@ -43,7 +44,8 @@ def scan_environment(
     """
     folder = None if path is None else inputs.path_text(path, "path")
     request = requests.Environment(folder, expect(name, str | None, "name", "a string"))
-    return Installation._read(inputs.reader(all_kernels, workload=workload), request)
+    reader = inputs.reader(all_kernels, workload=workload, library_path=library_path)
+    return Installation._read(reader, request)
 
 
 def scan_image(
@@ -53,6 +55,7 @@ def scan_image(
     cache: bool = True,
     all_kernels: bool = False,
     workload: Traces = None,
+    library_path: Folders = None,
 ) -> Installation:
     """Read an archive, an OCI layout or "docker://REFERENCE". Only the last uses the network."""
     text = inputs.path_text(image, "image")
@@ -60,7 +63,7 @@ def scan_image(
     if request is None:
         raise ReadError("not an image's archive or layout, nor a docker:// reference", text)
     index = _index(platform, None, None, (), cache)
-    return Installation._read(inputs.reader(all_kernels, index, workload), request)
+    return Installation._read(inputs.reader(all_kernels, index, workload, library_path), request)
 
 
 def fetch(
@@ -96,6 +99,7 @@ def resolve(
     cache: bool = True,
     all_kernels: bool = False,
     workload: Traces = None,
+    library_path: Folders = None,
 ) -> Installation:
     """Read all that would be installed for requirements, wheels, or requirements or lock files."""
     texts = [inputs.path_text(item, "each requirement") for item in one_or_many(requirements)]
@@ -105,7 +109,7 @@ def resolve(
     wanted = requests.parse(text for text in texts if text not in files)
     index = _index(platform, python_version, index_url, extra_index_urls, cache)
     request = requests.Dependencies(tuple(wanted), tuple(files), _names(extras), _names(groups))
-    return Installation._read(inputs.reader(all_kernels, index, workload), request)
+    return Installation._read(inputs.reader(all_kernels, index, workload, library_path), request)
 
 
 def find(

@@ -17,15 +17,22 @@ from kernelscan.sources.reader import Found, IndexOptions, Reader
 Path = str | os.PathLike[str]
 Source = Path | bytes | bytearray | memoryview | IO[bytes]
 Traces = Path | Sequence[Path] | None
+Folders = Path | Sequence[Path] | None
 
 
 def reader(
-    all_kernels: bool = False, index: IndexOptions | None = None, workload: Traces = ()
+    all_kernels: bool = False,
+    index: IndexOptions | None = None,
+    workload: Traces = (),
+    library_path: Folders = None,
 ) -> Reader:
     """A reader for the keywords that the public functions share."""
     options = ScanOptions(name_kernels=(lambda images: True) if all_kernels else None)
     traces = [path_text(trace, "each trace of workload") for trace in one_or_many(workload or ())]
-    return Reader(options, index or IndexOptions()).with_workload(traces)
+    folders = None
+    if library_path is not None:
+        folders = [path_text(each, "each of library_path") for each in one_or_many(library_path)]
+    return Reader(options, index or IndexOptions(), library_path=folders).with_workload(traces)
 
 
 def path_text(path: Any, name: str) -> str:

@@ -131,6 +131,7 @@ def find_release(context: Context, requirement: str, limit: int, with_deps: bool
     from kernelscan.search.releases import newest_working
 
     reader, layers, include = context
+    reader.check_library_path()
     settings = layers.without_overrides
     if not settings.devices:
         if not layers.detected_gpus(settings):

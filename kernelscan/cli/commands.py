@@ -43,6 +43,7 @@ _SETTING_FLAGS = (*(field.name for field in fields(Settings)), *INPUT_KEYS)
 )
 @click.option("--extra", "extras", multiple=True, metavar="NAME", help="Add a lock file's extra.")
 @click.option("--group", "groups", multiple=True, metavar="NAME", help="Add a lock file's group.")
+@options.library_path
 @options.suggest
 @options.remote
 @options.config
@@ -64,6 +65,7 @@ def scan(inputs: tuple[str, ...], files: tuple[str, ...], with_deps: bool, **fla
                 "--suggest, --extra and --group are for installations; add --with-deps or -r"
             )
         else:
+            _refuse_library_path(flags, "add --with-deps")
             result = jobs.check_wheels(context, wanted)
     output.finish(result, context.reader.files_read)
 
@@ -76,6 +78,7 @@ def scan(inputs: tuple[str, ...], files: tuple[str, ...], with_deps: bool, **fla
 @options.fleet
 @options.workload
 @options.baseline
+@options.library_path
 @options.suggest
 @options.indexes
 @options.config_file
@@ -98,6 +101,7 @@ def env(path: str | None, name: str | None, **flags: Any) -> None:
 @click.argument("new")
 @options.device
 @options.fleet
+@options.library_path
 @options.remote
 @options.config
 @options.output
@@ -113,6 +117,7 @@ def diff(old: str, new: str, **flags: Any) -> None:
         if old_installation and new_installation:
             result = jobs.diff_installations(context, old_installation, new_installation)
         else:
+            _refuse_library_path(flags, "compare two environments, images or lock files")
             old_wheels = requests.parse([old], accept_reports=True)
             new_wheels = requests.parse([new], accept_reports=True)
             result = jobs.diff_wheels(context, old_wheels, new_wheels)
@@ -131,10 +136,13 @@ def diff(old: str, new: str, **flags: Any) -> None:
     help="The most releases to try.",
 )
 @click.option("--with-deps", is_flag=True, help="Judge each release with its dependencies.")
+@options.library_path
 @options.remote
 @options.output
 def find(requirement: str, limit: int, with_deps: bool, **flags: Any) -> None:
     """Find the newest release that works on a GPU."""
+    if not with_deps:
+        _refuse_library_path(flags, "add --with-deps")
     with Output(flags) as output:
         context = _context(flags, output)
         result = jobs.find_release(context, requirement, limit, with_deps)
@@ -150,6 +158,12 @@ def gpus(words: tuple[str, ...]) -> None:
     if not found:
         raise UsageError(f"no GPU matches {typed!r}")
     print_text("\n".join(map(text.draw_table, found)))
+
+
+def _refuse_library_path(flags: Flags, remedy: str) -> None:
+    """Raise UsageError if --library-path was given, where wheels are judged on their own."""
+    if flags["library_path"]:
+        raise UsageError(f"--library-path is for installations; {remedy}")
 
 
 def _context(flags: Flags, output: Output, *, finds_config: bool = False) -> jobs.Context:
@@ -172,7 +186,8 @@ def _context(flags: Flags, output: Output, *, finds_config: bool = False) -> job
         extra_index_urls=flags.get("extra_index_url", ()),
         use_cache=not flags.get("no_cache"),
     )
-    return jobs.Context(Reader(scan_options, index), settings, output.include)
+    reader = Reader(scan_options, index, library_path=flags.get("library_path") or None)
+    return jobs.Context(reader, settings, output.include)
 
 
 def _config(flags: Flags, finds_config: bool) -> Config | None:

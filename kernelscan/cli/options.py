@@ -109,6 +109,13 @@ workload = click.option(
     metavar="TRACE",
     help="Judge only the kernels in this profiler trace or list. Repeatable.",
 )
+library_path = click.option(
+    "--library-path",
+    multiple=True,
+    metavar="DIR",
+    help="The host has this folder on LD_LIBRARY_PATH or PATH, and no other GPU libraries. "
+    "Repeatable.",
+)
 suggest = click.option("--suggest", is_flag=True, help="Print a command that makes it work.")
 indexes = _together(
     click.option("-i", "--index-url", metavar="URL", help="Default: as pip is set up."),

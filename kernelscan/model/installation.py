@@ -15,8 +15,9 @@ from kernelscan.model.file_tree import ChangedTree, FileTree, WheelTree
 from kernelscan.model.inventory import Binary, Inventory
 
 # Where wheels lie that are installed nowhere. The depth is a real venv's, for relative run paths.
-_VIRTUAL_SITE = "/venv/lib/python3/site-packages"
-_VIRTUAL_WINDOWS_SITE = "/venv/Lib/site-packages"
+# The name is one that no disk has, because the wheels may be laid over this machine's.
+_VIRTUAL_SITE = "/(venv)/lib/python3/site-packages"
+_VIRTUAL_WINDOWS_SITE = "/(venv)/Lib/site-packages"
 _IN_DATA_FOLDER = re.compile(r"[^/]+\.data/(platlib|purelib|scripts|data)/(.+)")
 
 
@@ -129,7 +130,8 @@ class InstalledSet:
     # This machine's LD_LIBRARY_PATH or PATH. None if `tree` does not reach this machine's files, or
     # if the packages are for another platform.
     local_library_path: tuple[str, ...] | None = None
-    # None for a set of wheels. Checks ask `tree` and `placements`, which serve every kind.
+    # What lies under a set of wheels is nothing, or this machine's disk without any package.
+    # Checks ask `tree` and `placements`, which serve every kind.
     installed: InstalledFiles | None = field(default=None, compare=False, repr=False)
 
     def with_packages(self, packages: Iterable[Inventory]) -> InstalledSet:

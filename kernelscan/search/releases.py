@@ -78,7 +78,7 @@ def _try_with_dependencies(
     pins, unjudged = client.resolve([pin])
     packages = screening.read(client, pins, project)
     installation = InstalledSet(pin, tuple(packages), tuple(unjudged), named=frozenset([project]))
-    result = check([Subject(installation, settings)], include)
+    result = check([Subject(reader.on_host(installation), settings)], include)
     assert result.installation
     screening.learn_from(result.installation.verdicts, packages, project)
     own = next((p for p in result.packages if canonical_name(p.package.name) == project), None)

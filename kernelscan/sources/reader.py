@@ -57,6 +57,8 @@ class Reader:
 
     files_read: list[str] = field(default_factory=list)
     workload: Workload | None = None
+    # The values of --library-path, as they were given.
+    library_path: Sequence[str] | None = None
 
     @cached_property
     def client(self) -> Client:
@@ -80,8 +82,22 @@ class Reader:
 
     def installation(self, request: requests.InstallationRequest) -> InstalledSet:
         """Read an environment, an image or a resolved set of wheels."""
-        found = self._installation(request)
+        if isinstance(request, requests.Dependencies):
+            self.check_library_path()
+        found = self.on_host(self._installation(request))
         return found.with_packages(self._attributed([found.packages], found.errors))
+
+    def check_library_path(self) -> None:
+        """Raise UsageError for a folder that is not on this disk, before anything is downloaded."""
+        from kernelscan.sources.library_path import folders_on_disk
+
+        folders_on_disk(self.library_path or ())
+
+    def on_host(self, installation: InstalledSet) -> InstalledSet:
+        """The installation with the folders in which its host has libraries."""
+        from kernelscan.sources.library_path import with_library_paths
+
+        return with_library_paths(installation, self.library_path, self.index.platform)
 
     def anew(self) -> Reader:
         """A reader with a client of its own, without the indexes that a requirements file added."""
@@ -95,7 +111,7 @@ class Reader:
 
         workload = read_workload(traces)
         options = replace(self.options, traced=workload)
-        return Reader(options, self.index, self.files_read, workload=workload)
+        return replace(self, options=options, workload=workload)
 
     def _attributed(
         self, installations: Sequence[Sequence[Inventory]], errors: Sequence[ReadError]

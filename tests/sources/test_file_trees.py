@@ -74,8 +74,8 @@ def test_a_placement_leads_to_each_binary(form):
 @pytest.mark.parametrize(
     ("platform", "site", "scripts"),
     [
-        ("linux_x86_64", "/venv/lib/python3/site-packages", "/venv/bin"),
-        ("win_amd64", "/venv/Lib/site-packages", "/venv/Scripts"),
+        ("linux_x86_64", "/(venv)/lib/python3/site-packages", "/(venv)/bin"),
+        ("win_amd64", "/(venv)/Lib/site-packages", "/(venv)/Scripts"),
     ],
 )
 def test_wheels_lie_where_an_installer_would_put_them(make_wheel, platform, site, scripts):
@@ -85,7 +85,7 @@ def test_wheels_lie_where_an_installer_would_put_them(make_wheel, platform, site
     second = kernelscan.scan(make_wheel({"a/y.so": LIBRARY}, "z", tag=f"py3-none-{platform}"))
     wheels = InstalledSet("wheels", (first, second))
     in_site = {f"{site}/a/{name}.so" for name in "xyz"}
-    assert binary_paths(wheels) == in_site | {f"{scripts}/tool", "/venv/lib/libw.so"}
+    assert binary_paths(wheels) == in_site | {f"{scripts}/tool", "/(venv)/lib/libw.so"}
     assert wheels.tree.names(f"{site}/a/../a") == ["x.so", "y.so", "z.so"]
     assert wheels.collisions == ((f"{site}/a/y.so", (0, 1)),)
     assert wheels.with_packages([first]).collisions == ()
