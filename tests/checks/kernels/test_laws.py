@@ -8,18 +8,22 @@ tests/cli, and that the kind of input does not is in tests/sources.
 import json
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import combinations
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kernelscan
-from kernelscan.checks.kernels import exemptions
+from kernelscan.checks.kernels import exemptions, roles
+from kernelscan.checks.kernels.context import PackageContext
+from kernelscan.checks.kernels.cuda.assessment import assess
 from kernelscan.checks.kernels.package import PackageCheck
 from kernelscan.model import stored
 from kernelscan.policy.settings import Settings
 from tests import builders as b
 from tests import rocm_builders as r
+from tests.checks import models
 
 RANK = {"native": 0, "recompile": 1, "jit": 1, "partial": 2, "fails": 3, "no-cuda-code": 3}
 PATHS = (
@@ -186,3 +190,66 @@ def test_kernel_names_and_a_saved_report_change_no_outcome(case):
     saved = stored.load(json.loads(json.dumps(stored.dump(named, most_names=0))))
     (device,) = Settings(gpus=[gpu]).devices
     assert named.check(gpu).outcome == PackageCheck(saved).verdict(device).outcome == expected
+
+
+# A rule needs three modules to go wrong: one that runs, a gap, and false evidence. Random packages
+# seldom have just those, so the first two laws are also tried on every three of these, on an H100.
+USABLE = (
+    models.module("sm_75 sm_80 sm_90", "add"),
+    models.module("sm_90", "gemm"),
+    models.module("compute_75", "gemm"),
+    models.data("sm_90", "gemm"),
+    models.data("compute_75", "add"),
+    models.embedded("sm_90", "add", size=1000),
+)
+UNUSABLE = (
+    models.module("sm_75", "gemm"),
+    models.module("sm_80", "gemm_sm80"),
+    models.module("sm_70 sm_80", "gemm"),
+    models.module("sm_100 sm_120", "add"),
+    models.module("sm_100a", "gemm"),
+    models.data("sm_80", "gemm"),
+    models.data("sm_120", "add"),
+    models.embedded("sm_80", "add", size=1000),
+)
+(H100,) = Settings(gpus=["H100"]).devices
+
+
+def small_packages():
+    """Every package of up to three of those modules in two libraries, as {(path, module)}."""
+    placed = [(path, group) for path in ("a.so", "b.so") for group in (*USABLE, *UNUSABLE)]
+    for size in (1, 2, 3):
+        for chosen in combinations(placed, size):
+            # The two libraries are interchangeable, so the second needs only one module.
+            if [path for path, _ in chosen].count("b.so") <= 1:
+                yield frozenset(chosen)
+
+
+@cache
+def rank_on_h100(placed):
+    paths = sorted({path for path, _ in placed})
+    libraries = [models.library(path, *(g for at, g in placed if at == path)) for path in paths]
+    package = models.package(*libraries)
+    assessment = assess(package, roles.components(package), H100, PackageContext(), strict=False)
+    return RANK[assessment.outcome.value]
+
+
+def test_no_small_package_is_improved_by_a_module_that_the_gpu_cannot_use():
+    for placed in small_packages():
+        for path, group in placed:
+            if group in UNUSABLE and len(placed) > 1:
+                assert rank_on_h100(placed) >= rank_on_h100(placed - {(path, group)}), placed
+
+
+@pytest.mark.parametrize("target", ["sm_90", "sm_120"])
+def test_no_small_package_is_worsened_by_its_own_target_or_improved_by_another(target):
+    added = models.image(target)
+    for placed in small_packages():
+        for path, group in placed:
+            if group.embedded or added in group.images:
+                continue
+            wider = replace(
+                group, images=(*group.images, added), sizes=(*group.sizes, group.sizes[0])
+            )
+            change = rank_on_h100(placed - {(path, group)} | {(path, wider)}) - rank_on_h100(placed)
+            assert change <= 0 if target == "sm_90" else change >= 0, (placed, group)

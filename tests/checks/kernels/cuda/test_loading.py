@@ -8,11 +8,15 @@ from hypothesis import strategies as st
 
 import kernelscan
 from kernelscan.checks.kernels.cuda.loading import decide, lacking_link_inputs
-from kernelscan.devices.nvidia.device import Device
+from kernelscan.checks.kernels.decisions import Cause, Decision
+from kernelscan.checks.verdict import Outcome
+from kernelscan.devices.nvidia.device import Device, JitSettings
 from kernelscan.devices.nvidia.gpus import of_arch
 from kernelscan.devices.nvidia.tables import capabilities
 from kernelscan.model.inventory import Library
+from kernelscan.policy.settings import Settings
 from tests import builders as b
+from tests.checks.models import image, library, module
 
 
 def check(targets, gpu, driver=None, **options):
@@ -160,8 +164,8 @@ def test_a_device_link_can_take_an_inputs_ptx():
 
 
 def test_a_relink_is_as_slow_as_its_slowest_input():
-    library = linked_for_90("sm_120", "compute_80")
-    assert decide(library.groups[0], library, Device.of(of_arch(120))).outcome == "jit"
+    linked = linked_for_90("sm_120", "compute_80")
+    assert decide(linked.groups[0], linked, Device.of(of_arch(120))).outcome == "jit"
 
 
 def test_tile_ir_starts_at_ampere():
@@ -177,3 +181,162 @@ def test_an_installation_is_named_for_its_longer_stall(ptx_bytes, outcome):
         for n, m in zip("ab", modules, strict=True)
     ]
     assert kernelscan.Installation(packages).check("B300").outcome == outcome
+
+
+def device(gpu, **jit):
+    (found,) = Settings(gpus=[gpu]).devices
+    return found._replace(jit=JitSettings(**jit))
+
+
+def decision(group, on, **facts):
+    return decide(group, library("k.so", group, **facts), on)
+
+
+def failure(cause, needs=None, chosen=None):
+    return Decision(Outcome.FAILS, cause, needs, chosen)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "too_old", "enough", "cause", "needs"),
+    [
+        (image("sm_90", zstd=True), "cuda12.3", "cuda12.4", Cause.ZSTD, (12, 4)),
+        (image("tile_90"), "cuda13.2", "cuda13.3", Cause.TILE, (13, 3)),
+        (image("compute_90", (8, 7)), "cuda12.6", "cuda12.8", Cause.PTX_TOO_NEW, (12, 8)),
+        (image("compute_90", (8, 2)), "cuda12.1", "cuda12.2", Cause.PTX_TOO_NEW, (12, 2)),
+        (
+            image("compute_90", (8, 2), zstd=True),
+            "cuda12.1",
+            "cuda12.4",
+            Cause.PTX_TOO_NEW,
+            (12, 4),
+        ),
+    ],
+)
+def test_an_image_that_needs_a_newer_driver(chosen, too_old, enough, cause, needs):
+    group = module([chosen])
+    assert decision(group, device(f"H100@{too_old}")) == failure(cause, needs, chosen)
+    assert decision(group, device(f"H100@{enough}")).outcome.runs
+
+
+@pytest.mark.parametrize(
+    ("hidden", "too_old", "enough", "cause", "needs"),
+    [
+        (image("sm_90", concatenated=True), "H100@610", "H100@615", Cause.CONCAT, (13, 4)),
+        (image("sm_80"), "8.7@590", "8.7@595", Cause.ORIN, (13, 2)),
+    ],
+)
+def test_an_image_that_an_older_driver_passes_over(hidden, too_old, enough, cause, needs):
+    assert decision(module([hidden]), device(too_old)) == failure(cause, needs)
+    assert decision(module([hidden]), device(enough)) == Decision(Outcome.NATIVE, image=hidden)
+
+
+@pytest.mark.parametrize(
+    ("targets", "expected"),
+    [
+        ("sm_90", failure(Cause.TOOLKIT, (13, 0), image("sm_90"))),
+        ("sm_80", failure(Cause.NO_IMAGE)),
+        ("sm_80 lto_90", failure(Cause.NO_IMAGE)),
+        ("lto_90", failure(Cause.ONLY_LTO)),
+    ],
+)
+def test_the_toolkit_is_the_cause_only_where_there_is_an_image(targets, expected):
+    assert decision(module(targets), device("H100@570"), toolkit=(13, 1)) == expected
+
+
+def test_an_entry_of_an_unknown_kind_is_named_only_where_nothing_else_fits():
+    group = module("sm_80 unknown-0x40_90")
+    assert decision(group, device("H100")) == failure(Cause.UNKNOWN_KIND)
+    assert decision(group, device("A100")).outcome == "native"
+
+
+def test_forced_and_disabled_jit():
+    forced, disabled = device("H100", forced_by="X"), device("H100", disabled_by="X")
+    both, ptx = module("sm_90 compute_90"), image("compute_90")
+    assert decision(both, forced).image == ptx
+    assert decision(module("sm_90"), forced) == failure(Cause.JIT_FORCED)
+    assert decision(both, disabled).outcome == "native"
+    assert decision(module([ptx]), disabled) == failure(Cause.JIT_DISABLED, chosen=ptx)
+
+
+def test_ptx_is_chosen_by_its_header_and_compiled_by_its_text():
+    misfiled = image("compute_90a", filed_as=image("compute_90").target)
+    group = module([image("compute_80"), misfiled])
+    assert decision(group, device("B200")) == failure(Cause.MISFILED_PTX, chosen=misfiled)
+    assert decision(group, device("H100")).outcome == "jit"
+
+
+@pytest.mark.parametrize(
+    ("targets", "gpu", "chosen"),
+    [
+        ("compute_89 sm_80 sm_86", "8.9", "sm_86"),
+        ("sm_100 sm_100f sm_100a", "10.0", "sm_100a"),
+        ("sm_100 sm_100f", "10.0", "sm_100f"),
+        ("tile_90 compute_75 compute_80", "9.0", "compute_80"),
+    ],
+)
+def test_the_driver_takes_sass_then_the_nearest_then_the_most_specific(targets, gpu, chosen):
+    assert decision(module(targets), device(gpu)).image == image(chosen)
+
+
+def test_a_stall_has_the_bytes_of_the_group_and_of_its_largest_module():
+    found = decision(module("sm_100", count=4, size=800), device("B300"))
+    assert found == Decision(Outcome.RECOMPILE, None, None, image("sm_100"), 800, 200)
+
+
+def test_empty_sass_is_not_recompiled_and_does_not_load_alone():
+    empty = image("sm_100", empty=True)
+    assert decision(module([image("sm_90"), empty]), device("B300")).outcome == "native"
+    assert decision(module([empty]), device("B300")) == failure(Cause.NO_IMAGE)
+
+
+def test_nothing_of_a_library_without_its_device_link_loads():
+    inputs = (module("sm_90"),)
+    assert decision(module("sm_90"), device("H100"), relocatable=inputs) == failure(Cause.UNLINKED)
+
+
+PTX_75, NEW_PTX = image("compute_75"), image("compute_75", (8, 8))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "expected"),
+    [
+        ([], failure(Cause.NO_IMAGE)),
+        ([module("sm_90"), module("sm_80")], failure(Cause.NO_IMAGE)),
+        ([module("sm_90"), module("lto_90")], failure(Cause.NO_IMAGE)),
+        ([module([NEW_PTX]), module("sm_80")], failure(Cause.NO_IMAGE)),
+        ([module("sm_90"), module([NEW_PTX])], failure(Cause.PTX_TOO_NEW, (12, 9), NEW_PTX)),
+        (
+            [module("sm_90"), module([PTX_75], size=30), module([PTX_75], size=40)],
+            Decision(Outcome.JIT, None, None, PTX_75, 70, 70),
+        ),
+        (
+            [module([image("sm_90", empty=True)])],
+            Decision(Outcome.NATIVE, image=image("sm_90", empty=True)),
+        ),
+    ],
+)
+def test_a_device_link_is_repeated_if_every_input_has_an_image(inputs, expected):
+    linked = module("sm_80", device_linked=True)
+    assert decision(linked, device("H100@560"), relocatable=tuple(inputs)) == expected
+
+
+def test_only_a_linked_module_without_an_image_is_linked_again():
+    linked, plain = module([NEW_PTX], device_linked=True), module("sm_80")
+    file = library("k.so", linked, plain, relocatable=(module("sm_90"),))
+    causes = [decide(group, file, device("H100@560")).cause for group in file.groups]
+    assert causes == [Cause.PTX_TOO_NEW, Cause.NO_IMAGE]
+
+
+@pytest.mark.parametrize(
+    ("linked", "inputs", "lacking"),
+    [
+        ([image("sm_90")], ["sm_90", "sm_80"], ["sm_80"]),
+        ([image("compute_90")], ["sm_90", "sm_80"], []),
+        ([image("sm_80")], ["sm_90", "sm_80"], []),
+        ([image("sm_80"), image("sm_90", empty=True)], ["sm_80"], ["sm_80"]),
+    ],
+)
+def test_the_inputs_that_linked_sass_lacks(linked, inputs, lacking):
+    groups = module("sm_75"), module(linked, device_linked=True)
+    file = library("k.so", *groups, relocatable=tuple(map(module, inputs)))
+    assert lacking_link_inputs(file, device("H100")) == list(map(module, lacking))
