@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kernelscan import limits
 
@@ -48,6 +48,13 @@ def listed(items: Iterable[object], most: int = 6) -> str:
     words = [str(item) for item in items]
     extra = len(words) - most
     return ", ".join(words[:most]) + (f" and {extra:,} more" if extra > 0 else "")
+
+
+def joined(words: Sequence[str]) -> str:
+    """The words as in a sentence: "a, b and c"."""
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
 
 
 def size(count: float) -> str:

@@ -6,10 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
 from kernelscan.arguments import DriverName, GpuName, GpuNames, expect, gpu_text
+from kernelscan.checks.kernels.installation import InstallationCheck
+from kernelscan.checks.loader.needs import installation_needs, package_needs
 from kernelscan.checks.verdict import Finding, InstallationVerdict, Outcome, Verdict
 from kernelscan.errors import UsageError
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import Inventory
+from kernelscan.model.needs import Need
+from kernelscan.model.vendors import NVIDIA
 from kernelscan.policy.check import check
 from kernelscan.policy.result import Suggestion
 from kernelscan.policy.settings import Settings
@@ -25,6 +29,11 @@ class Package(Inventory):
     """What a scan found in one wheel, file or folder."""
 
     _all_kernels: bool = False
+
+    @property
+    def needs(self) -> tuple[Need, ...]:
+        """The GPU libraries that it does not hold. With code for both vendors, NVIDIA's."""
+        return package_needs(self, self.vendors[:1] or [NVIDIA])
 
     def check(
         self, gpu: GpuName, driver: DriverName | None = None, *, strict: bool = False
@@ -74,6 +83,12 @@ class Installation:
     @property
     def packages(self) -> tuple[Package, ...]:
         return tuple(package for package in self._facts.packages if isinstance(package, Package))
+
+    @property
+    def needs(self) -> tuple[Need, ...]:
+        """The GPU libraries that must come from the host."""
+        vendors = InstallationCheck(self._facts).vendors
+        return installation_needs(self._facts, vendors[:1] or [NVIDIA])
 
     @property
     def _all_kernels(self) -> bool:

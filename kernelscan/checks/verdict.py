@@ -98,6 +98,7 @@ class Rule(_Named):
     REGRESSION = "regression"
     TARGET_LOST = "target-lost"
     DRIVER_RAISED = "driver-raised"
+    NEW_DEPENDENCY = "new-dependency"
     INCONSISTENT_WHEELS = "inconsistent-wheels"
     UNUSED_SETTING = "unused-setting"
     MIXED_CUDA_MAJORS = "mixed-cuda-majors"

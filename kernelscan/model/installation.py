@@ -108,6 +108,8 @@ class InstalledFiles:
     packages: tuple[tuple[Inventory, Placement], ...]
     # The folder that a further wheel would be installed into.
     site_packages: str | None = None
+    # For an image: the file names of all its binaries, in lower case, whoever owns them.
+    binary_names: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,12 @@ from collections.abc import Sequence
 from kernelscan.checks.kernels import stall, variants
 from kernelscan.checks.kernels.findings import TRY_FIND
 from kernelscan.checks.kernels.package import backend_of, installable
+from kernelscan.checks.loader.needs import (
+    held_names,
+    installation_needs,
+    package_needs,
+    torch_build,
+)
 from kernelscan.checks.verdict import Finding, InstallationVerdict, Verdict
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup, dotted
 from kernelscan.model.vendors import AMD, NVIDIA, Vendor
@@ -38,6 +44,7 @@ def packages(
     is_gated = bool(
         prediction.verdicts or settings.driver or subject.gates_targets or subject.only_regressions
     )
+    held = held_names(subject.installation)
     results = []
     for index in _worst_first(prediction):
         package = prediction.packages[index]
@@ -54,6 +61,8 @@ def packages(
             diagnostics=tuple(by_package[index]),
             vendors=prediction.vendors,
             code=code,
+            needs=package_needs(package, prediction.vendors, held),
+            torch=torch_build(package),
             diff=diff,
             is_gated=is_gated,
             for_builders=subject.is_wheel and (subject.gates_targets or package.is_local),
@@ -176,6 +185,7 @@ def installation(prediction: Prediction, include: Include) -> InstallationResult
         vendors=prediction.vendors,
         gpus=tuple(gpus),
         matrices={vendor: tuple(prediction.matrix(vendor)) for vendor in with_matrix},
+        needs=installation_needs(prediction.subject.installation, prediction.vendors),
     )
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from kernelscan.checks.kernels import variants
 from kernelscan.checks.kernels.installation import InstallationCheck
 from kernelscan.checks.kernels.package import PackageCheck, backend_of
+from kernelscan.checks.loader.needs import installation_needs, package_needs
 from kernelscan.checks.verdict import Finding, Outcome, Verdict
 from kernelscan.devices.naming import AnyDevice
 from kernelscan.model.installation import InstalledSet
@@ -19,6 +20,7 @@ from kernelscan.model.inventory import (
     targets_of,
     without_workload,
 )
+from kernelscan.model.needs import Need
 from kernelscan.model.targets import Target, in_order
 from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor
 from kernelscan.policy import regressions
@@ -30,9 +32,18 @@ from kernelscan.policy.subject import Subject
 
 _READER_WITH_LINKS = 2
 _READER_WITH_EMBEDDED_CODE = 4
+_READER_WITH_DELAY_IMPORTS = 6
 
 
 def compare_installations(old: InstalledSet, new: Prediction) -> Iterator[Finding]:
+    """The regressions of an installation, and what it newly needs from its host."""
+    yield from _worse_gpus(old, new)
+    before = installation_needs(old, new.vendors)
+    after = installation_needs(new.subject.installation, new.vendors, _libraries(before))
+    yield from regressions.new_dependencies(_added(before, after), old.name)
+
+
+def _worse_gpus(old: InstalledSet, new: Prediction) -> Iterator[Finding]:
     """The regressions of an installation on the GPUs that were named, or else on every GPU."""
     settings = new.subject.settings
     old_check = InstallationCheck(old, strict=settings.strict)
@@ -60,6 +71,9 @@ def compare_wheels(subject: Subject) -> Diff | None:
     named = settings.devices_for(vendors) if subject.only_regressions else []
     comparable = _as_read_by(old.reader_version, new)
     diff = _compare_vendors(old, comparable, settings, vendors or [NVIDIA], named)
+    # Code for a further vendor asks nothing of those who use the package today.
+    users_of = list(dict.fromkeys(device.gpu.vendor for device in named)) or old.vendors or vendors
+    diff = _with_new_needs(diff, comparable, users_of or [NVIDIA])
     if vendors and named and not any(device.gpu.vendor in vendors for device in named):
         # Neither build is for these GPUs, so that nothing changed on them is no pass.
         no_code = backend_of(named[0].gpu.vendor).no_code(new)
@@ -67,10 +81,35 @@ def compare_wheels(subject: Subject) -> Diff | None:
     return diff
 
 
+def _with_new_needs(diff: Diff, new: Inventory, vendors: Sequence[Vendor]) -> Diff:
+    """The diff with what only the new build needs. A further alternative build adds nothing."""
+    before = package_needs(diff.old, vendors)
+    added = _added(before, package_needs(new, vendors, at_hand=_libraries(before)))
+    findings = regressions.new_dependencies(added, diff.old.title)
+    return diff._replace(findings=(*diff.findings, *findings), new_needs=added)
+
+
+def _added(before: Sequence[Need], after: Sequence[Need]) -> tuple[Need, ...]:
+    """The needs that are new. Another file of the same product, as on another platform, is not."""
+    libraries, products = _libraries(before), {need.product for need in before}
+    return tuple(
+        need
+        for need in after
+        if need.library.lower() not in libraries and need.product not in products
+    )
+
+
+def _libraries(needs: Sequence[Need]) -> set[str]:
+    return {need.library.lower() for need in needs}
+
+
 def _as_read_by(reader_version: int, package: Inventory) -> Inventory:
     """A package with only what an earlier reader could see, to compare with that one's report."""
     if reader_version < _READER_WITH_LINKS:
         package = replace(package, binaries=(), ptx_callers=())
+    if reader_version < _READER_WITH_DELAY_IMPORTS:
+        binaries = (replace(binary, delay_needed=()) for binary in package.binaries)
+        package = replace(package, binaries=tuple(binaries))
     if reader_version < _READER_WITH_EMBEDDED_CODE:
         visible = []
         for library in package.libraries:

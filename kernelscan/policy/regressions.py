@@ -13,6 +13,7 @@ from kernelscan.devices.fleet import machines
 from kernelscan.devices.naming import AnyDevice, AnyGpu
 from kernelscan.model.inventory import Inventory
 from kernelscan.model.library_names import variant_key
+from kernelscan.model.needs import Need, products
 from kernelscan.model.vendors import Vendor
 from kernelscan.policy.lost_kernels import KernelComparison, LostKernels
 from kernelscan.policy.result import GpuChange, LibraryChange
@@ -144,6 +145,26 @@ def lost_targets(change: LibraryChange) -> Finding:
         message=f"no longer has {lost}." if change.new_path else f"is gone; it had {lost}.",
         maintainer_advice="restore what was lost, or save a new baseline if this is intended.",
     )
+
+
+def new_dependencies(needs: Sequence[Need], baseline: str) -> Iterator[Finding]:
+    """A warning for each product that is newly needed, with a toolkit's parts together."""
+    by_whole: dict[str, list[Need]] = defaultdict(list)
+    for need in needs:
+        by_whole[need.whole].append(need)
+    for alike in by_whole.values():
+        libraries = wording.listed(need.library for need in alike)
+        users = wording.listed(sorted({user for need in alike for user in need.needed_by}), 3)
+        yield Finding(
+            rule=Rule.NEW_DEPENDENCY,
+            severity="warning",
+            library=alike[0].library,
+            message=f"it now needs {products(alike)[0]} from outside, which {baseline} did not: "
+            f"{libraries}, for {users}.",
+            installer_advice="make sure that every host has it.",
+            maintainer_advice="bundle it, declare it as a dependency, or tell your users; then "
+            "save a new baseline.",
+        )
 
 
 def not_compared(report: Inventory, vendor: Vendor) -> Finding:

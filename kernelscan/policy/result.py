@@ -10,9 +10,11 @@ from kernelscan.checks.verdict import Finding, InstallationVerdict, Releases, Se
 from kernelscan.devices.fleet import Fleet
 from kernelscan.errors import ReadError
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup
+from kernelscan.model.needs import Need, TorchBuild, products
 from kernelscan.model.targets import Target
 from kernelscan.model.vendors import Vendor
 from kernelscan.policy.settings import Ignore, Settings
+from kernelscan.wording import joined
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Diff(NamedTuple):
     libraries: tuple[LibraryChange, ...] = ()
     sizes: tuple[SizeChange, ...] = ()
     findings: tuple[Finding, ...] = ()
+    new_needs: tuple[Need, ...] = ()
 
 
 class LibraryInfo(NamedTuple):
@@ -120,6 +123,9 @@ class PackageResult:
     vendors: tuple[Vendor, ...]
     # For each of `vendors`, and with `Matrices.ALL` for NVIDIA and any other that it has code for.
     code: Mapping[Vendor, VendorCode]
+    # What it does not hold itself, whether or not its installation does.
+    needs: tuple[Need, ...]
+    torch: TorchBuild | None
     diff: Diff | None
     # Whether anything was asked of the package, as opposed to only describing it.
     is_gated: bool
@@ -180,6 +186,13 @@ class InstallationResult(NamedTuple):
     gpus: tuple[GpuResult, ...]
     # A verdict for every kind of GPU, for the vendors that `Include.matrices` asked for.
     matrices: Mapping[Vendor, tuple[InstallationVerdict, ...]]
+    # What must come from the host.
+    needs: tuple[Need, ...]
+
+    @property
+    def needs_text(self) -> str:
+        """Its needs in words, as in "CUDA 12 (cuBLAS, cuFFT) and cuDNN 9". Empty if it has none."""
+        return joined(products(self.needs))
 
     @property
     def verdicts(self) -> tuple[InstallationVerdict, ...]:

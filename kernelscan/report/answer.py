@@ -49,6 +49,7 @@ class InstallationAnswer:
             self._most_findings = min(detail.most_findings, _MOST_FINDINGS)
         self._most_names = 2 * self._most_findings + 1
         is_only_gpu = len(result.verdicts) == 1
+        self._needs = result.installation.needs_text if result.installation and is_only_gpu else ""
         self._diagnostics = [d for d in result.diagnostics if self._concerns(d, is_only_gpu)]
         self._culprit = self._verdict.culprits[0] if self._verdict.culprits else None
         # The package to change, with all that pins it or that it pins.
@@ -86,6 +87,7 @@ class InstallationAnswer:
             *self._moves_with_it(),
             *self._without_fault(),
             *self._on_demand(),
+            ("Needs", f"{self._needs} from the host" if self._needs else ""),
             *self._other_findings(),
         ]
         if not self._has_suggestion:

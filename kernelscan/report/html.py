@@ -16,7 +16,7 @@ from kernelscan.report import document
 from kernelscan.report.document import Block, Cell, Detail
 from kernelscan.report.grid import Grid, GridCell, grids
 from kernelscan.report.layout import compose
-from kernelscan.report.summary import fleet_summary, state_of
+from kernelscan.report.summary import fleet_summary, host_needs, state_of, wheel_needs
 from kernelscan.version import __version__
 
 # So that no outcome is told by its colour alone.
@@ -38,6 +38,10 @@ def render(result: Result, detail: Detail) -> str:
     opening: list[Block] = [block for block in blocks if isinstance(block, document.Unreadable)]
     opening += fleet_summary(result)
     opening += [block for block in blocks if isinstance(block, document.Conclusion)]
+    if result.installation:
+        opening += host_needs(result.installation)
+    elif len(result.packages) == 1:
+        opening += wheel_needs(result.packages[0])
     if result.installation:
         title = result.installation.name
     else:

@@ -10,6 +10,7 @@ from kernelscan.devices.fleet import machines
 from kernelscan.devices.naming import AnyGpu
 from kernelscan.model import stored
 from kernelscan.model.inventory import NAMES_PER_GROUP, common_use, dotted
+from kernelscan.model.needs import Need
 from kernelscan.model.stored import Json
 from kernelscan.model.targets import capability
 from kernelscan.model.vendors import AMD, NVIDIA
@@ -75,7 +76,10 @@ def _package(result: PackageResult, detail: Detail) -> Json:
         "findings": [_finding(diagnostic) for diagnostic in result.about(None)],
         "matrix": [_matrix_row(verdict) for verdict in result.code[NVIDIA].matrix],
         "rocm_matrix": [_rocm_row(verdict) for verdict in rocm_matrix],
+        "needs": [_need(need) for need in result.needs],
     }
+    if result.torch:
+        entry["pytorch"] = {"version": result.torch.version}
     if result.diff:
         entry["diff"] = _diff(result.diff)
     return entry
@@ -86,11 +90,16 @@ def _installation(installation: InstallationResult) -> Json:
     entry = {
         "overall": [_overall(verdict) for verdict in installation.verdicts],
         "matrix": [_matrix_row(row) | {"at_fault": row.at_fault} for row in matrices[NVIDIA]],
+        "needs": [_need(need) for need in installation.needs],
     }
     if AMD in matrices:
         rows = matrices[AMD]
         entry["rocm_matrix"] = [_rocm_row(row) | {"at_fault": row.at_fault} for row in rows]
     return entry
+
+
+def _need(need: Need) -> Json:
+    return {"library": need.library, "product": need.product, "needed_by": need.needed_by}
 
 
 def _matrix_row(verdict: Verdict) -> Json:
@@ -182,6 +191,7 @@ def _diff(diff: Diff) -> Json:
             for change in diff.libraries
         ],
         "target_bytes": {size.target: {"old": size.old, "new": size.new} for size in diff.sizes},
+        "new_needs": [_need(need) for need in diff.new_needs],
     }
 
 

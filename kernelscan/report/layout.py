@@ -35,7 +35,7 @@ from kernelscan.report.document import (
 )
 from kernelscan.report.libraries import contents
 from kernelscan.report.matrix import matrix_table
-from kernelscan.report.summary import conclusion, fleet_summary
+from kernelscan.report.summary import conclusion, fleet_summary, host_needs, wheel_needs
 
 _MOST_NOTES = 6
 
@@ -64,6 +64,7 @@ def _wheel(wheel: PackageResult, detail: Detail) -> Iterator[Block]:
     shows_matrix = not (wheel.settings.devices or wheel.settings.required or wheel.diff)
     verdicts = wheel.code[vendor].installable_matrix if shows_matrix else wheel.verdicts
     yield _wheel_heading(wheel, verdicts, shows_matrix)
+    yield from wheel_needs(wheel)
     if not shows_matrix:
         yield tables.verdict_table(wheel.verdicts, wheel.diagnostics)
         yield from _assumptions(wheel.verdicts)
@@ -249,6 +250,7 @@ def _on_every_gpu(result: Result, installation: InstallationResult) -> Iterator[
     matrix = installation.matrices[vendor]
     count = wording.counted(len(result.packages), "package")
     yield Heading(installation.name, ", ".join([count, *_needs(matrix, is_matrix=True)]))
+    yield from host_needs(installation)
     yield matrix_table(vendor, matrix)
     yield from _assumptions(matrix)
     if line := tables.workload_line([package.package for package in result.packages]):
@@ -273,6 +275,7 @@ def _on_several_gpus(
     verdicts = installation.verdicts
     count = wording.counted(len(result.packages), "package")
     yield Heading(installation.name, ", ".join([count, *_needs(verdicts, is_matrix=False)]))
+    yield from host_needs(installation)
     yield tables.verdict_table(verdicts, result.diagnostics)
     yield from _assumptions(verdicts)
     for gpu in installation.gpus:

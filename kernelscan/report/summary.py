@@ -1,4 +1,4 @@
-"""The lines that sum up a whole result: its conclusion, and the count of a fleet's nodes."""
+"""The lines that sum up a whole result: its conclusion, its needs, and a fleet's nodes."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from kernelscan import wording
 from kernelscan.checks.verdict import InstallationVerdict, Outcome, Rule, Verdict
 from kernelscan.devices.fleet import Fleet, machines
+from kernelscan.model.needs import products
 from kernelscan.model.vendors import NVIDIA, VENDORS
-from kernelscan.policy.result import Diagnostic, Result
-from kernelscan.report.document import Block, Fields, Heading
+from kernelscan.policy.result import Diagnostic, InstallationResult, PackageResult, Result
+from kernelscan.report.document import Block, Fields, Heading, Paragraph
 
 _LINE_WIDTH = 79
 _PREDICATES = {
@@ -139,6 +140,25 @@ def _of_first_culprit(verdict: Verdict) -> Verdict:
 def _first_that_fits(*lines: str) -> str:
     """The first of these that fits on one line, or else the last."""
     return next((line for line in lines if len(line) <= _LINE_WIDTH), lines[-1])
+
+
+def wheel_needs(wheel: PackageResult) -> Iterator[Block]:
+    """One sentence on what a wheel needs from outside, and the torch that it was built for."""
+    needed, clauses = products(wheel.needs), []
+    if wheel.torch and wheel.torch.version:
+        clauses.append(f"was built for torch {wheel.torch.version}")
+    elif wheel.torch:
+        needed.append("PyTorch")
+    if needed:
+        clauses.append(f"needs {wording.joined(needed)}")
+    if clauses:
+        yield Paragraph([f"It {', and '.join(clauses)}."], attached=True)
+
+
+def host_needs(installation: InstallationResult) -> Iterator[Block]:
+    """One sentence on what an installation needs from its host."""
+    if installation.needs:
+        yield Paragraph([f"It needs {installation.needs_text} from the host."], attached=True)
 
 
 def state_of(outcome: Outcome) -> str:

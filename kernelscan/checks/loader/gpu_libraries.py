@@ -1,4 +1,7 @@
-"""The vendors' shared libraries, recognised by their file names in data/libraries.csv."""
+"""The vendors' shared libraries, recognised by their file names in data/libraries.csv.
+
+A stem there that ends in * stands for all that go on with letters, hyphens or underscores.
+"""
 
 from __future__ import annotations
 
@@ -23,6 +26,7 @@ _CUDA_OF_MAJOR = {
     "NVTX": {},
 }
 _CUDA_MAJORS = range(9, 20)
+_RUNTIME = "the runtime"
 
 
 class GpuLibrary(NamedTuple):
@@ -56,6 +60,32 @@ class GpuLibrary(NamedTuple):
         major = self.major // 10 if self.major >= 100 else self.major
         return major if major in _CUDA_MAJORS else None
 
+    @property
+    def counts_with_toolkit(self) -> bool:
+        """Whether its major version is that of its CUDA or ROCm."""
+        if self.platform == AMD.platform:
+            return self.name == _RUNTIME
+        return self.platform == NVIDIA.platform and self.name not in _CUDA_OF_MAJOR
+
+    @property
+    def toolkit_major(self) -> int | None:
+        """The CUDA or ROCm that it belongs to, where its name tells."""
+        if self.platform == AMD.platform and self.counts_with_toolkit:
+            return self.major
+        return self.cuda_major
+
+    def product(self, toolkit: int | None = None) -> str:
+        """What users call it: "cuDNN 9", "CUDA 12 (cuBLAS)" or, for the runtime, "CUDA 12".
+
+        `toolkit` is the major version of the CUDA or ROCm that it is used with, if that is known.
+        """
+        if not self.platform:
+            return f"{self.name} {self.major}" if self.major else self.name
+        if toolkit is None or self.counts_with_toolkit:
+            toolkit = self.toolkit_major or toolkit
+        whole = f"{self.platform} {toolkit}" if toolkit else self.platform
+        return whole if self.name == _RUNTIME else f"{whole} ({self.name})"
+
 
 @cache
 def identify(file_name: str) -> GpuLibrary | None:
@@ -65,16 +95,24 @@ def identify(file_name: str) -> GpuLibrary | None:
     if parts is None:
         return None
     for row in _rows():
-        if re.fullmatch(row["stems"].replace(" ", "|"), parts[1]):
+        if any(_matches(stem, parts[1]) for stem in row["stems"].split()):
             major = int(parts[2]) if parts[2] else None
             return GpuLibrary(row["name"], row["platform"], row["kind"], row["wheel"], major)
     return None
 
 
+def _matches(pattern: str, stem: str) -> bool:
+    # A regular expression for each row would take longer to compile than a small wheel to scan.
+    if not pattern.endswith("*"):
+        return stem == pattern
+    return stem.startswith(pattern[:-1]) and not any(map(str.isdigit, stem)) and "." not in stem
+
+
 def linux_pattern() -> str:
     """A regular expression for the sonames of all the vendors' libraries."""
     stems = (row["stems"].replace(" ", "|") for row in _rows() if row["kind"] != "framework")
-    return rf"(?i:lib({'|'.join(stems)})(64)?\.so[.\d]*)"
+    alternatives = "|".join(stems).replace("*", "[a-z_-]*")
+    return rf"(?i:lib({alternatives})(64)?\.so[.\d]*)"
 
 
 @cache

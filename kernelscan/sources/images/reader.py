@@ -139,12 +139,14 @@ def _installation(
         inventory = replace(package.inventory, source=name, layer=layer)
         placed.append((with_tritons_ptxas(inventory, tree, variables), package.placement))
     sites = [package.placement.base for package in packages if _is_python(package)]
+    # A file without a fallback lies in a cache.
+    names = {os.path.basename(file.path).lower() for file in files if file.fallback}
     return InstalledSet(
         name,
         tuple(inventory for inventory, _ in placed),
         errors=tuple(errors),
         container=container_of(tree, variables),
-        installed=InstalledFiles(tree, tuple(placed), commonest(sites)),
+        installed=InstalledFiles(tree, tuple(placed), commonest(sites), frozenset(names)),
     )
 
 
