@@ -173,7 +173,7 @@ SIBLINGS = [
         NEW_GEMM,
     ),
     not_for("SASS for its PTX", "H100", module("compute_80", "gemm"), module(LATE, "gemm")),
-    holds("PTX of this generation", "8.6", module("compute_80", "gemm"), module("sm_80", "gemm")),
+    holds("PTX of this generation", "8.9", module("compute_86", "gemm"), module("sm_86", "gemm")),
     holds("a better stall", "B300", module("compute_90", "gemm"), module("sm_100", "gemm")),
     not_for("the same stall", "10.7", module("sm_100", "gemm"), module("sm_103", "gemm")),
     holds("AMD", "gfx1100", module("gfx942", "gemm"), module("gfx1100", "gemm")),

@@ -5,7 +5,9 @@ import pytest
 from kernelscan.checks.kernels import roles
 from kernelscan.checks.kernels.roles import Role
 from kernelscan.model.inventory import Library
+from tests import builders as b
 from tests.checks.models import GENERAL, compiler, data, embedded, library, links, module, package
+from tests.checks.wheels import scan, summary
 
 MAIN = library("p/_C.so", GENERAL)
 PROBE = embedded("compute_75", size=1000)
@@ -164,3 +166,42 @@ def test_sets_of_loose_files_for_two_toolkits_are_two_components():
     files = [library(f"k/{n}{v}.cubin", "sm_90", toolkit=(v, 0)) for n in "ab" for v in (12, 13)]
     keys = [each.key for each in roles.components(package(*files))]
     assert keys == [("k/*", (12, 0)), ("k/*", (13, 0))]
+
+
+@pytest.mark.parametrize("linker", ["side.so", "_C.so"])
+def test_a_side_library_does_not_save_a_package_whose_core_cannot_run(linker):
+    files = {"main.so": b.library(GENERAL), "side.so": b.library(*["sm_60 sm_70"] * 9)}
+    assert scan(files).check("GTX 1050").outcome == "partial"
+    files[linker] = b.library(*["sm_60 sm_70"] * (linker == "side.so"), needed=["main.so"])
+    expected = "fails", [("no-kernel-image", "error", "main.so")]
+    assert summary(scan(files).check("GTX 1050")) == expected
+
+
+def test_a_library_that_only_the_core_links_to_is_a_feature():
+    files = {
+        "_C.so": b.elf({}, needed=["libcore.so"]),
+        "libcore.so": b.library(GENERAL, needed=["libextra.so"]),
+        "libextra.so": b.library("sm_80 sm_90"),
+    }
+    assert scan(files).check("T4").outcome == "partial"
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"data/k.ptx": b.ptx(75)},
+        {"tests/libt.so": b.library(GENERAL)},
+        {"bin/kernel_tests": b.library(GENERAL)},
+        {"bin/ptxas": b.ptxas("12.8")},
+        {"libcupti.so.12": b.library(GENERAL)},
+    ],
+    ids=lambda files: next(iter(files)),
+)
+@pytest.mark.parametrize("targets", ["sm_86", "sm_80 sm_90"])
+def test_data_tests_and_compilers_are_never_the_part_that_runs(other, targets):
+    assert scan({"_C.so": b.library(targets), **other}).check("T4").outcome == "fails"
+
+
+def test_a_vendored_library_does_not_stand_in_for_the_package():
+    files = {"demo/_C.so": b.library("sm_86"), "demo.libs/libjpeg.so": b.library(GENERAL, GENERAL)}
+    assert scan(files).check("H100").outcome == "fails"

@@ -4,7 +4,9 @@ import pytest
 
 from kernelscan.checks.kernels import variants
 from kernelscan.model.inventory import ImageBytes
+from tests import builders as b
 from tests.checks.models import GENERAL, embedded, library, module, package
+from tests.checks.wheels import scan, summary
 
 
 def grouped(*libraries, python=None, tag=None):
@@ -171,3 +173,27 @@ def test_a_set_adds_up_the_modules_that_are_alike():
 def test_a_set_has_no_families_if_those_of_one_file_are_not_known():
     files = [library("1.cubin", module("sm_90", "a")), library("2.cubin", "sm_90")]
     assert variants.as_set(files).groups[0].families is None
+
+
+def test_the_best_alternative_that_the_driver_can_load_is_named():
+    builds = {118: GENERAL, 128: f"{GENERAL} sm_120", 130: f"{GENERAL} sm_120"}
+    package = scan(
+        {f"libx_cuda{v}.so": b.library(b.fatbin(t, toolkit=v)) for v, t in builds.items()}
+    )
+    for driver, chosen in ((None, "libx_cuda130.so"), ("570", "libx_cuda128.so")):
+        expected = "native", [("alternative-libraries", "note", chosen)]
+        assert summary(package.check("RTX 5090", driver)) == expected
+    assert package.check("RTX 5090", strict=True).outcome == "partial"
+
+
+def test_an_untagged_library_is_no_alternative_to_a_tagged_one():
+    package = scan({"libx.so": b.library("sm_70 sm_80"), "libx_sm90.so": b.library("sm_90a")})
+    assert not package.check("H100")
+
+
+def test_loose_cubins_are_judged_as_a_set():
+    package = scan(
+        {"k/a.cubin": b.truth("cu130-sm100a.cubin"), "k/b.cubin": b.truth("cu130-sm90.cubin")}
+    )
+    assert summary(package.check("B200")) == ("native", [("specialized-code", "note", "k/*")])
+    assert summary(package.check("T4")) == ("fails", [("no-kernel-image", "error", "k/*")])
