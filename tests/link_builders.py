@@ -26,7 +26,7 @@ def binary(data, path="x"):
     return read_file(BytesWindow(data), identify(data), path).binary
 
 
-def streamed(data, chunk=1 << 18):
+def streamed(data, chunk=1 << 18, with_tables=True):
     """The binary as a stream gives it, and the number of readings that this took."""
     readings = []
 
@@ -35,7 +35,8 @@ def streamed(data, chunk=1 << 18):
         for start in range(0, len(data), chunk):
             yield data[start : start + chunk]
 
-    found = read_file(StreamWindow(chunks, len(data)), identify(data), "x").binary
+    window = StreamWindow(chunks, len(data))
+    found = read_file(window, identify(data), "x", with_tables=with_tables).binary
     return found, len(readings)
 
 

@@ -31,6 +31,7 @@ class Context(NamedTuple):
 def check_wheels(context: Context, wanted: Sequence[requests.PackageRequest]) -> Result:
     """Check wheels, libraries or folders, each on its own."""
     reader, layers, include = context
+    reader = reader.without_tables()
     if layers.has_baseline:
         reader = reader.naming_all_kernels()
     packages, errors = reader.with_workload(layers.traces).packages(wanted)
@@ -95,7 +96,7 @@ def diff_wheels(
     new: Sequence[requests.PackageRequest],
 ) -> Result:
     """Compare wheels or saved reports with earlier ones."""
-    reader = context.reader.naming_all_kernels()
+    reader = context.reader.without_tables().naming_all_kernels()
     before, after = reader.packages(old), reader.packages(new)
     subjects = wheels_to_diff(before.packages, after.packages, context.settings)
     return check(subjects, context.include, errors=before.errors + after.errors)

@@ -14,7 +14,7 @@ from kernelscan import limits
 from kernelscan.binary.elf_links import Kind, read_links
 from kernelscan.binary.host import Detector, Host, Links, Mapping, Region, SectionKind, c_string
 from kernelscan.binary.library_names import LibraryNames
-from kernelscan.binary.tables import TableReader
+from kernelscan.binary.tables import NameKeeper, TableReader
 from kernelscan.binary.window import Buffer, Window, find
 from kernelscan.errors import ReadError
 
@@ -76,11 +76,11 @@ class _LeadingTables:
     memory or a second reading, and never changes a result.
     """
 
-    def __init__(self, reader: TableReader, segment_end: int) -> None:
-        self._reader = reader
+    def __init__(self, keeper: TableReader | NameKeeper, segment_end: int) -> None:
+        self._keeper = keeper
         self._segment_end = segment_end
         self._end = min(_LOOK_AHEAD, segment_end)
-        reader.keep(0, self._end)
+        keeper.keep(0, self._end)
 
     def search(self, data: Buffer, begin: int, end: int, base: int) -> None:
         position = base + end
@@ -93,14 +93,15 @@ class _LeadingTables:
         is_names = not sample.translate(None, _NAME_CHARACTERS)
         if sample.strip(b"\0") and (is_records or is_names):
             self._end = min(position + _LOOK_AHEAD, self._segment_end)
-            self._reader.keep(position, self._end)
+            self._keeper.keep(position, self._end)
 
 
 class Elf:
     """The headers of an ELF file."""
 
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: Window, with_tables: bool = True) -> None:
         self._window = window
+        self._with_tables = with_tables
         self._names = LibraryNames(".so")
         self._reader = TableReader(window)
         self.detectors: tuple[Detector, ...] = (self._names,)
@@ -114,7 +115,12 @@ class Elf:
         self._layouts = _layouts(byte_order == "little", bits)
         self._header = self._table(self._layouts.Elf_Ehdr, 0, 1, "the ELF header")[0]
         self._check_header()
-        self._keep_tables()
+        if with_tables:
+            self._keep_tables(self._reader)
+        else:
+            keeper = NameKeeper(self._reader)
+            self._keep_tables(keeper)
+            self.detectors += (keeper,)
 
     def _check_header(self) -> None:
         header = self._header
@@ -127,7 +133,7 @@ class Elf:
         section_bytes = header.e_shnum * header.e_shentsize
         self._window.check(header.e_shoff, section_bytes, "the ELF section table")
 
-    def _keep_tables(self) -> None:
+    def _keep_tables(self, keeper: TableReader | NameKeeper) -> None:
         """Announce the ranges that are read after the pass."""
         header, window = self._header, self._window
         section_bytes = header.e_shnum * header.e_shentsize
@@ -139,13 +145,13 @@ class Elf:
             window.keep(max(begin, 0), max(begin + length, 0))
         if header.e_phoff < _EARLY_TABLE:
             self.detectors += (_SectionNames(window, _mappings(self._segments)),)
-            self._keep_link_tables()
+            self._keep_link_tables(keeper)
         else:
             # patchelf has moved the program table to the end, with the tables that it changed.
-            self.detectors += (_LeadingTables(self._reader, window.size),)
+            self.detectors += (_LeadingTables(keeper, window.size),)
             self._reader.keep(header.e_phoff - _LOOK_AHEAD, window.size)
 
-    def _keep_link_tables(self) -> None:
+    def _keep_link_tables(self, keeper: TableReader | NameKeeper) -> None:
         """Keep every place where they may be, since the dynamic section comes after them."""
         dynamic = self._dynamic
         loaded = [segment for segment in self._segments if segment.p_type == "PT_LOAD"]
@@ -157,12 +163,12 @@ class Elf:
         # In a program, patchelf puts a segment of its own before the first.
         leading = loaded[:2] if self._header.e_type == "ET_EXEC" else loaded[:1]
         end = leading[-1].p_offset + leading[-1].p_filesz
-        self.detectors += (_LeadingTables(self._reader, end),)
+        self.detectors += (_LeadingTables(keeper, end),)
         # In a library it adds them after the data: writable, on a new page, and without a .bss.
         writable = [segment for segment in loaded if segment.p_flags & _PF_W]
         for segment in writable[1:]:
             if segment.p_offset % _PAGE == 0 and segment.p_filesz == segment.p_memsz:
-                self._reader.keep(segment.p_offset, segment.p_offset + segment.p_filesz)
+                keeper.keep(segment.p_offset, segment.p_offset + segment.p_filesz)
 
     def host(self) -> Host:
         segments = self._segments
@@ -183,7 +189,7 @@ class Elf:
         self._reader.mappings = _mappings(self._segments)
         length = min(dynamic.p_filesz, _DYNAMIC_BYTES)
         data = self._reader.read_at(dynamic.p_offset, length, "the dynamic section")
-        links = read_links(self._reader, data, self._kind)
+        links = read_links(self._reader, data, self._kind, self._with_tables)
         return links._replace(named=tuple(self._names.gpu_libraries()))
 
     @property

@@ -9,6 +9,7 @@ from __future__ import annotations
 import struct
 from array import array
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 from typing import Literal, NamedTuple
 
@@ -17,7 +18,9 @@ from kernelscan.binary.host import Links
 from kernelscan.binary.tables import TableReader, check_count, check_names, numbers
 from kernelscan.errors import LimitError, ReadError
 from kernelscan.model.linking import (
+    STRING_BLOCK_BYTES,
     ElfTables,
+    StringTable,
     SymbolColumns,
     VersionDefinition,
     VersionNeed,
@@ -57,6 +60,12 @@ _VER_FLG_WEAK = 0x2
 _STB_GLOBAL = 1
 _EM_MIPS = 8
 
+_LONGEST_STRINGS = {
+    _DT_SONAME: limits.LIBRARY_NAME,
+    _DT_RPATH: limits.RUN_PATH,
+    _DT_RUNPATH: limits.RUN_PATH,
+}
+_STRINGS = "the string table"
 _VERSION_TABLE_BYTES = 256 * limits.KIB
 _RELOCATIONS_PER_READ = 50_000
 _LOWEST_BIT = bytes(value & 1 for value in range(256))
@@ -78,9 +87,9 @@ class _HashTable(NamedTuple):
     hashes: bytes = b""
 
 
-def read_links(reader: TableReader, dynamic: bytes, kind: Kind) -> Links:
+def read_links(reader: TableReader, dynamic: bytes, kind: Kind, with_tables: bool) -> Links:
     """The links of a file with this dynamic section."""
-    return _DynamicSection(reader, dynamic, kind).links()
+    return _DynamicSection(reader, dynamic, kind).links(with_tables)
 
 
 class _DynamicSection:
@@ -91,7 +100,6 @@ class _DynamicSection:
         self._kind = kind
         self._word = kind.bits // 8
         self._word_code = "Q" if kind.bits == 64 else "I"
-        self._strings = b""
         self._tags: dict[int, int] = {}
         self._needed: list[int] = []
         words = self._numbers(self._word_code, dynamic)
@@ -102,66 +110,79 @@ class _DynamicSection:
             if tag == _DT_NEEDED:
                 self._needed.append(value)
 
-    def links(self) -> Links:
-        tags = self._tags
-        if _DT_STRTAB not in tags:
+    def links(self, with_tables: bool) -> Links:
+        if _DT_STRTAB not in self._tags:
             return Links()
         check_count(len(self._needed), limits.NEEDED_LIBRARIES, "needed libraries")
-        self._strings = self._read_strings()
+        tables = self._tables() if with_tables else None
+        longest = dict.fromkeys(self._needed, limits.LIBRARY_NAME)
+        tagged = {tag: self._tags[tag] for tag in _LONGEST_STRINGS if tag in self._tags}
+        for tag, offset in tagged.items():
+            longest.setdefault(offset, _LONGEST_STRINGS[tag])
+        # In order, so that a stream starts again at most once.
+        texts = {offset: self._read_string(offset, longest[offset]) for offset in sorted(longest)}
+        by_tag = {tag: texts[offset] for tag, offset in tagged.items()}
+        return Links(
+            soname=by_tag.get(_DT_SONAME) or None,
+            needed=tuple(texts[offset] for offset in self._needed if texts[offset]),
+            rpath=by_tag.get(_DT_RPATH),
+            runpath=by_tag.get(_DT_RUNPATH),
+            tables=tables,
+        )
+
+    def _read_string(self, offset: int, longest: int) -> str:
+        """One string, for which the rest of the string table is not read."""
+        most = min(longest + 1, max(self._strings_size - offset, 0))
+        data = self._reader.read_string(self._tags[_DT_STRTAB] + offset, most, _STRINGS)
+        text, terminator, _ = data.partition(b"\0")
+        return _checked(text if terminator or len(text) > longest else None, longest)
+
+    def _tables(self) -> ElfTables:
+        tags = self._tags
+        blocks = self._reader.read_in_steps(
+            tags[_DT_STRTAB], self._strings_size, STRING_BLOCK_BYTES, _STRINGS
+        )
+        strings = StringTable(tuple(map(compress, blocks)))
         flags, flags_1 = tags.get(_DT_FLAGS, 0), tags.get(_DT_FLAGS_1, 0)
-        tables = ElfTables(
+        return ElfTables(
             self._kind.machine,
             self._kind.bits,
             skips_default_folders=bool(flags_1 & _DF_1_NODEFLIB),
             binds_now=_DT_BIND_NOW in tags or bool(flags & _DF_BIND_NOW or flags_1 & _DF_1_NOW),
-            version_definitions=tuple(self._version_definitions()),
-            version_needs=tuple(self._version_needs()),
-            packed_symbols=self._symbols(),
-        )
-        needed = [self._string(offset) for offset in self._needed]
-        return Links(
-            soname=self._tagged_string(_DT_SONAME, limits.LIBRARY_NAME) or None,
-            needed=tuple(name for name in needed if name),
-            rpath=self._tagged_string(_DT_RPATH, limits.RUN_PATH),
-            runpath=self._tagged_string(_DT_RUNPATH, limits.RUN_PATH),
-            tables=tables,
+            version_definitions=tuple(self._version_definitions(strings)),
+            version_needs=tuple(self._version_needs(strings)),
+            packed_symbols=self._symbols(strings),
+            strings=strings,
         )
 
-    def _read_strings(self) -> bytes:
-        address, what = self._tags[_DT_STRTAB], "the string table"
-        if _DT_STRSZ in self._tags:
-            return self._reader.read(address, self._tags[_DT_STRSZ], what)
-        return self._reader.read_up_to(address, limits.RUN_PATH, what)
+    @cached_property
+    def _strings_size(self) -> int:
+        address = self._tags[_DT_STRTAB]
+        if _DT_STRSZ not in self._tags:
+            _, available = self._reader.locate(address, _STRINGS)
+            return min(available, limits.RUN_PATH)
+        self._reader.offset_of(address, self._tags[_DT_STRSZ], _STRINGS)
+        return self._tags[_DT_STRSZ]
 
-    def _string(self, offset: int, longest: int = limits.LIBRARY_NAME) -> str:
-        text, terminator, _ = self._strings[offset : offset + longest + 1].partition(b"\0")
-        if len(text) > longest:
-            raise LimitError(f"a name in its link tables is above the limit of {longest} bytes")
-        if not terminator:
-            raise ReadError("damaged link tables: a name lies outside the string table")
-        return text.decode(errors="replace")
-
-    def _tagged_string(self, tag: int, longest: int) -> str | None:
-        return self._string(self._tags[tag], longest) if tag in self._tags else None
-
-    def _version_definitions(self) -> Iterator[VersionDefinition]:
+    def _version_definitions(self, strings: StringTable) -> Iterator[VersionDefinition]:
         table = self._version_table(_DT_VERDEF)
         if not table:
             return
         for offset, (number, first_name) in self._linked_list(table, 0, "4xH6xII"):
             (name,) = self._unpack("I", table, offset + first_name)
-            yield VersionDefinition(self._string(name), number)
+            yield VersionDefinition(_checked(strings.at(name)), number)
 
-    def _version_needs(self) -> list[VersionNeed]:
+    def _version_needs(self, strings: StringTable) -> list[VersionNeed]:
         table = self._version_table(_DT_VERNEED)
         if not table:
             return []
         needs = []
         for offset, (file_name, first) in self._linked_list(table, 0, "4xIII"):
-            library = self._string(file_name)
+            library = _checked(strings.at(file_name))
             for _, (flags, number, name) in self._linked_list(table, offset + first, "4xHHII"):
                 is_weak = bool(flags & _VER_FLG_WEAK)
-                needs.append(VersionNeed(library, self._string(name), number & 0x7FFF, is_weak))
+                version = _checked(strings.at(name))
+                needs.append(VersionNeed(library, version, number & 0x7FFF, is_weak))
             check_count(len(needs), limits.SYMBOL_VERSIONS, "symbol versions")
         return needs
 
@@ -182,7 +203,7 @@ class _DynamicSection:
             offset += step
         raise LimitError(f"more than the limit of {limits.SYMBOL_VERSIONS} symbol versions")
 
-    def _symbols(self) -> SymbolColumns | None:
+    def _symbols(self, strings: StringTable) -> SymbolColumns | None:
         # MIPS has its own formats of relocations and hash tables.
         if _DT_SYMTAB not in self._tags or self._kind.machine == _EM_MIPS:
             return None
@@ -200,10 +221,10 @@ class _DynamicSection:
         undefined = {i for i in chain(at_load, at_call) if not sections[i]}
         strong = {i for i in undefined if infos[i] >> 4 == _STB_GLOBAL}
         check_count(len(strong), limits.IMPORTED_SYMBOLS, "undefined symbols")
-        # With a GNU hash table, the names of definitions are compared in place and never copied.
-        check_names(self._strings, [names[i] for i in strong] if hash_table.buckets else names)
+        # With a GNU hash table, the names of definitions are never all in memory.
+        offsets = [names[i] for i in strong] if hash_table.buckets else names
+        check_names(map(strings.at, sorted(offsets)))
         columns = SymbolColumns(
-            strings=self._strings,
             names=names.tobytes(),
             infos=infos,
             sections=sections.tobytes(),
@@ -298,3 +319,12 @@ class _DynamicSection:
             return struct.unpack_from(order + layout, table, offset)
         except struct.error:
             raise ReadError("damaged link tables: a version table is cut short") from None
+
+
+def _checked(text: bytes | None, longest: int = limits.LIBRARY_NAME) -> str:
+    """A string of the string table as text. None stands for one without an end."""
+    if text is None:
+        raise ReadError("damaged link tables: a name lies outside the string table")
+    if len(text) > longest:
+        raise LimitError(f"a name in its link tables is above the limit of {longest} bytes")
+    return text.decode(errors="replace")

@@ -37,7 +37,13 @@ class Naming(NamedTuple):
         return self.wanted is not None and self.wanted(images)
 
 
+def every_module(images: tuple[Image, ...]) -> bool:
+    """The NameKernels of comparisons, which need the name of every kernel."""
+    return True
+
+
 SAMPLE_ONLY = Naming()
+ALL_NAMES = Naming(every_module)
 
 
 class Contents(NamedTuple):

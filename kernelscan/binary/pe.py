@@ -38,8 +38,9 @@ _IS_DLL = 0x2000
 class Pe:
     """The headers of a PE file."""
 
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: Window, with_tables: bool = True) -> None:
         self._window = window
+        self._with_tables = with_tables
         self._names = LibraryNames(".dll")
         self.detectors: tuple[Detector, ...] = (self._names,)
         window.hold(0, min(window.size, _HEADER_BYTES))
@@ -63,19 +64,22 @@ class Pe:
         )
 
     def links(self) -> Links:
-        first_ordinal, exports = self._exports()
         imports = ImportExcerpt(self._reader, self._names, self._header.machine, self._layout)
         needed = imports.add_imports(self._directories[pe_header.IMPORTS].address)
         delayed = imports.add_delay_imports(self._directories[pe_header.DELAY_IMPORTS].address)
-        tables = PeTables(
+        tables = self._tables(imports) if self._with_tables else None
+        named = tuple(self._names.gpu_libraries())
+        return Links(needed=needed, delay_needed=delayed, named=named, tables=tables)
+
+    def _tables(self, imports: ImportExcerpt) -> PeTables:
+        first_ordinal, exports = self._exports()
+        return PeTables(
             self._header.machine,
             first_ordinal,
             packed_exports=ExportColumns(*map(compress, exports)),
             packed_imports=compress(imports.as_file()),
             import_count=imports.function_count,
         )
-        named = tuple(self._names.gpu_libraries())
-        return Links(needed=needed, delay_needed=delayed, named=named, tables=tables)
 
     def _read_headers(self) -> None:
         window, what = self._window, "the PE header"
@@ -110,7 +114,7 @@ class Pe:
                 offset, available = self._reader.locate(address, "the import table")
                 self._reader.keep(offset - _BEFORE_IMPORTS, offset + min(available, _AFTER_IMPORTS))
         exports = self._directories[pe_header.EXPORTS]
-        if exports.address:
+        if exports.address and self._with_tables:
             offset, available = self._reader.locate(exports.address, "the export table")
             self._reader.keep(offset, offset + min(available, exports.size + _LONGEST_NAME))
 
@@ -133,8 +137,13 @@ class Pe:
             strings = reader.read(first, last - first, what)
             strings += b"".join(reader.read_up_to(last, _LONGEST_NAME, what).partition(b"\0")[:2])
             names = array("I", [name - first for name in names])
-            check_names(strings, names)
+            check_names(_name_at(strings, offset) for offset in names)
         return directory.first_ordinal, ExportColumns(strings, names.tobytes(), addresses.tobytes())
+
+
+def _name_at(strings: bytes, offset: int) -> bytes | None:
+    end = strings.find(0, offset)
+    return strings[offset:end] if end >= 0 else None
 
 
 def _directories(optional_header: bytes, offset: int) -> list[Directory]:

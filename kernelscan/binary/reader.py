@@ -90,22 +90,31 @@ class HostScan(NamedTuple):
 
 
 def read_file(
-    window: Window, file_format: Format, path: str, naming: Naming = SAMPLE_ONLY
+    window: Window,
+    file_format: Format,
+    path: str,
+    naming: Naming = SAMPLE_ONLY,
+    with_tables: bool = True,
 ) -> FileFacts:
-    """The facts about a host binary or a file of device code."""
+    """The facts about a host binary or a file of device code.
+
+    Without `with_tables`, a binary's symbols and their versions are not read.
+    """
     if file_format is Format.AMD_CODE:
         return FileFacts(path, amd=rocm.of_loose_file(window, path, naming))
     if file_format not in _LOOSE_READERS:
-        return _read_host(window, file_format, path, naming)
+        return _read_host(window, file_format, path, naming, with_tables)
     modules = _LOOSE_READERS[file_format](window, naming)
     if not modules:
         return FileFacts(path)
     return FileFacts(path, build_library(path, "loose", modules, Placement(), naming))
 
 
-def _read_host(window: Window, file_format: Format, path: str, naming: Naming) -> FileFacts:
+def _read_host(
+    window: Window, file_format: Format, path: str, naming: Naming, with_tables: bool
+) -> FileFacts:
     is_packed = _PACKER in window.read(0, min(window.size, _PACKER_WITHIN))
-    scan = scan_host(window, file_format, naming)
+    scan = scan_host(window, file_format, naming, with_tables)
     amd = rocm.of_host(window, scan.amd_finder, scan.host, scan.links, path, naming)
     if scan.host.is_link_input:
         return FileFacts(path, _library(scan, path, "link-input", naming), amd=amd)
@@ -178,9 +187,11 @@ def read_first_modules(window: Window, path: str, most: int) -> Library:
     return build_library(path, "binary", finder.modules, Placement(), SAMPLE_ONLY)
 
 
-def scan_host(window: Window, file_format: Format, naming: Naming) -> HostScan:
+def scan_host(
+    window: Window, file_format: Format, naming: Naming, with_tables: bool = True
+) -> HostScan:
     """Make the one pass over a host binary."""
-    headers = _open_headers(window, file_format)
+    headers = _open_headers(window, file_format, with_tables)
     markers = Markers()
     finder, amd_finder = ModuleFinder(window, naming), AmdFinder(window, naming)
     signatures = finder.signature(), *amd_finder.signatures()
@@ -209,14 +220,14 @@ class _Unparsed:
         return Links()
 
 
-def _open_headers(window: Window, file_format: Format) -> Headers:
+def _open_headers(window: Window, file_format: Format, with_tables: bool) -> Headers:
     # Imported late, because their libraries are slow to load.
     if file_format is Format.ELF:
         from kernelscan.binary.elf import Elf
 
-        return Elf(window)
+        return Elf(window, with_tables)
     if file_format is Format.PE:
         from kernelscan.binary.pe import Pe
 
-        return Pe(window)
+        return Pe(window, with_tables)
     return _Unparsed(is_link_input=file_format is not Format.MACH_O)

@@ -5,15 +5,18 @@ from __future__ import annotations
 import io
 import sys
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from kernelscan import limits
 from kernelscan.binary.host import Mapping
-from kernelscan.binary.window import Window
+from kernelscan.binary.window import Buffer, Window, find
 from kernelscan.errors import LimitError, ReadError
 
 # Ranges are kept in blocks, so that those which overlap are held once.
 _BLOCK = 256 * limits.KIB
+_PARTS_OF_NAMES = (b".so", b"$ORIGIN", b"/lib")
+_AROUND_NAME = 4 * limits.KIB
+_STRING_STEP = 256
 
 
 class TableReader:
@@ -43,14 +46,34 @@ class TableReader:
 
     def read(self, address: int, length: int, what: str) -> bytes:
         """Exactly these bytes."""
+        return self.read_at(self.offset_of(address, length, what), length, what)
+
+    def read_in_steps(self, address: int, length: int, step: int, what: str) -> Iterator[bytes]:
+        """Exactly these bytes, so many at a time."""
+        offset = self.offset_of(address, length, what)
+        for done in range(0, length, step):
+            yield self.read_at(offset + done, min(step, length - done), what)
+
+    def read_string(self, address: int, most: int, what: str) -> bytes:
+        """The bytes up to and with the next NUL, or `most` bytes if there is none among them."""
+        text = b""
+        for piece in self.read_in_steps(address, most, _STRING_STEP, what):
+            before, terminator, _ = piece.partition(b"\0")
+            text += before + terminator
+            if terminator:
+                break
+        return text
+
+    def offset_of(self, address: int, length: int, what: str) -> int:
+        """The offset of a table. Raises ReadError unless all of it is loaded from the file."""
         if length > limits.LINK_TABLE_BYTES:
             raise LimitError(f"{what} is above the limit of {limits.LINK_TABLE_BYTES} bytes")
         if length == 0:
-            return b""
+            return 0
         offset, available = self.locate(address, what)
         if length > available:
             raise ReadError(f"damaged link tables: {what} is cut short")
-        return self.read_at(offset, length, what)
+        return offset
 
     def read_up_to(self, address: int, most: int, what: str) -> bytes:
         """The start of a table whose size is not given."""
@@ -70,6 +93,30 @@ class TableReader:
         return table.getvalue()
 
 
+class NameKeeper:
+    """A detector that keeps, of some ranges of a stream, only library names and run paths.
+
+    They lie among the names of symbols. One that it misses costs a second reading.
+    """
+
+    def __init__(self, reader: TableReader) -> None:
+        self._reader = reader
+        self._ranges: list[tuple[int, int]] = []
+
+    def keep(self, begin: int, end: int) -> None:
+        """Announce a range of the file that may hold the string table."""
+        self._ranges.append((begin, end))
+
+    def search(self, data: Buffer, begin: int, end: int, base: int) -> None:
+        if not any(first < base + end and base + begin < last for first, last in self._ranges):
+            return
+        for part in _PARTS_OF_NAMES:
+            position = begin
+            while position < end and (hit := find(data, part, position, end)) >= 0:
+                self._reader.keep(base + hit - _AROUND_NAME, base + hit + 2 * _AROUND_NAME)
+                position = hit + _AROUND_NAME
+
+
 def numbers(type_code: str, data: bytes, byte_order: str = "little") -> array[int]:
     """A table of integers."""
     values = array(type_code)
@@ -84,13 +131,12 @@ def check_count(count: int, limit: int, what: str) -> None:
         raise LimitError(f"more than the limit of {limit} {what}")
 
 
-def check_names(strings: bytes, offsets: Iterable[int]) -> None:
-    """Make sure that these names end, and that overlapping ones cannot fill the memory."""
+def check_names(names: Iterable[bytes | None]) -> None:
+    """Make sure that overlapping names cannot fill the memory. None is a name without an end."""
     total = 0
-    for offset in offsets:
-        end = strings.find(0, offset)
-        if end < 0:
+    for name in names:
+        if name is None:
             raise ReadError("damaged link tables: a name lies outside the string table")
-        total += end - offset
+        total += len(name)
         if total > limits.SYMBOL_NAME_BYTES:
             raise LimitError(f"symbol names above the limit of {limits.SYMBOL_NAME_BYTES} bytes")

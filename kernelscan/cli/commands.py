@@ -145,6 +145,8 @@ def find(requirement: str, limit: int, with_deps: bool, **flags: Any) -> None:
         _refuse_library_path(flags, "add --with-deps")
     with Output(flags) as output:
         context = _context(flags, output)
+        if not with_deps:
+            context = context._replace(reader=context.reader.without_tables())
         result = jobs.find_release(context, requirement, limit, with_deps)
     output.finish(result, context.reader.files_read)
 

@@ -1,7 +1,8 @@
 """The link tables of a binary: the symbols that it takes from others, and those that it offers.
 
 PyTorch's libraries define over 100,000 symbols, and a check asks for few of them. So the big tables
-stay as the linker wrote them, compressed, until the first question.
+stay as the linker wrote them, compressed, until the first question. The names of an ELF file's
+symbols, which take 100 MB in TensorFlow, are inflated only a block at a time.
 """
 
 from __future__ import annotations
@@ -21,11 +22,16 @@ _HIDDEN = 0x8000
 _OLDEST_VERSION = 2
 _STB_LOCAL = 0
 
+STRING_BLOCK_BYTES = 32 * 1024
+# 16 MiB for all files together, which holds most of the names that PyTorch's libraries ask for.
+_INFLATED_BLOCKS = 512
+
 
 def compress(table: bytes) -> bytes:
     import zstandard
 
-    return zstandard.compress(table, 1)
+    # Copied, because its result holds on to as much memory as the input takes.
+    return bytes(memoryview(zstandard.compress(table, 1)))
 
 
 def decompress(packed: bytes) -> bytes:
@@ -37,6 +43,29 @@ def decompress(packed: bytes) -> bytes:
 def string_at(strings: bytes, offset: int) -> str:
     """The name that starts at an offset of a string table."""
     return strings[offset : strings.find(0, offset)].decode(SYMBOL_ENCODING)
+
+
+@dataclass(frozen=True)
+class StringTable:
+    """An ELF string table, in compressed blocks of STRING_BLOCK_BYTES."""
+
+    blocks: tuple[bytes, ...]
+
+    def at(self, offset: int) -> bytes | None:
+        """The name that starts at an offset, or None if it does not end within the table."""
+        first, start = divmod(offset, STRING_BLOCK_BYTES)
+        pieces = []
+        for index in range(first, len(self.blocks)):
+            block = _inflated(self.blocks[index])
+            end = block.find(0, start)
+            if end >= 0:
+                return b"".join([*pieces, block[start:end]])
+            pieces.append(block[start:])
+            start = 0
+        return None
+
+
+_inflated = lru_cache(maxsize=_INFLATED_BLOCKS)(decompress)
 
 
 class VersionNeed(NamedTuple):
@@ -71,7 +100,6 @@ class Reference(NamedTuple):
 class SymbolColumns(NamedTuple):
     """An ELF file's dynamic symbols, as arrays in this machine's byte order."""
 
-    strings: bytes
     # For each symbol: st_name, st_info, st_shndx and, if the file has versions, its version index.
     names: bytes
     infos: bytes
@@ -99,6 +127,7 @@ class ElfTables:
     version_definitions: tuple[VersionDefinition, ...] = ()
     # With each column compressed. None if the file has no symbol table.
     packed_symbols: SymbolColumns | None = field(default=None, repr=False)
+    strings: StringTable = field(default=StringTable(()), repr=False)
 
     @property
     def has_symbols(self) -> bool:
@@ -146,14 +175,14 @@ class ElfTables:
     @cached_property
     def _symbols(self) -> _SymbolTable:
         assert self.packed_symbols is not None
-        return _SymbolTable(SymbolColumns(*map(decompress, self.packed_symbols)))
+        return _SymbolTable(SymbolColumns(*map(decompress, self.packed_symbols)), self.strings)
 
 
 class _SymbolTable:
     """The columns, ready for look-ups."""
 
-    def __init__(self, columns: SymbolColumns) -> None:
-        self._strings = columns.strings
+    def __init__(self, columns: SymbolColumns, strings: StringTable) -> None:
+        self._strings = strings
         self._names = array("I", columns.names)
         self._infos = columns.infos
         self._sections = array("H", columns.sections)
@@ -164,7 +193,7 @@ class _SymbolTable:
         self.bound_at_call = array("I", columns.bound_at_call)
 
     def name(self, index: int) -> str:
-        return string_at(self._strings, self._names[index])
+        return (self._strings.at(self._names[index]) or b"").decode(SYMBOL_ENCODING)
 
     def version(self, index: int) -> int:
         return self._versions[index] if self._versions else 0
@@ -178,14 +207,12 @@ class _SymbolTable:
 
     def _hashed(self, name: str) -> list[int]:
         """Walk the name's chain in the GNU hash table. A hash with its lowest bit set ends it."""
-        terminated, wanted = _gnu_hash(name)
+        wanted = _gnu_hash(name)
         index = self._buckets[wanted % len(self._buckets)]
         found = []
         while index:
             stored = self._hashes[index]
-            if stored | 1 == wanted | 1 and self._strings.startswith(
-                terminated, self._names[index]
-            ):
+            if stored | 1 == wanted | 1 and self.name(index) == name:
                 found.append(index)
             index = 0 if stored & 1 else index + 1
         return found
@@ -201,13 +228,11 @@ class _SymbolTable:
 
 # One name is looked up in many libraries in a row.
 @lru_cache(maxsize=16)
-def _gnu_hash(name: str) -> tuple[bytes, int]:
-    """A name as a string table holds it, and its hash."""
-    encoded = name.encode(SYMBOL_ENCODING, "replace")
+def _gnu_hash(name: str) -> int:
     value = 5381
-    for byte in encoded:
+    for byte in name.encode(SYMBOL_ENCODING, "replace"):
         value = (value * 33 + byte) & 0xFFFFFFFF
-    return encoded + b"\0", value
+    return value
 
 
 class ExportColumns(NamedTuple):

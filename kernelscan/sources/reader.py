@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from kernelscan.binary.module import every_module
 from kernelscan.errors import ReadError, UsageError
 from kernelscan.model.installation import InstalledSet, Origin
 from kernelscan.model.inventory import Inventory
@@ -175,9 +176,13 @@ class Reader:
             left_out=tuple(found.left_out),
         )
 
+    def without_tables(self) -> Reader:
+        """A reader for packages that are only judged alone, which needs no symbols."""
+        return replace(self, options=replace(self.options, with_tables=False))
+
     def naming_all_kernels(self) -> Reader:
         """A reader for comparisons, which need every kernel's name whatever is shown."""
-        return replace(self, options=replace(self.options, name_kernels=lambda _: True))
+        return replace(self, options=replace(self.options, name_kernels=every_module))
 
     def for_installation(self, origin: Origin) -> Reader:
         """A reader that chooses wheels for an installed environment's own Python and platform."""

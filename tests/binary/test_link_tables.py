@@ -7,6 +7,7 @@ import struct
 import subprocess
 import tracemalloc
 import zipfile
+from dataclasses import replace
 
 import lief
 import pytest
@@ -132,6 +133,50 @@ def test_big_elf_tables_are_read_in_one_pass(moved):
     assert (found.needed, found.tables.defines("f")) == (("y",), True)
 
 
+def traced_peak(work):
+    """The result of `work`, and the most memory that it held."""
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+LONG_NAMES = [f"_ZN5torch{'x' * 10_000}{number}" for number in range(2000)]
+
+
+@pytest.mark.parametrize("moved", [(), (b.DT_STRTAB, b.DT_SYMTAB)])
+def test_without_tables_one_pass_keeps_only_libraries_and_run_paths(moved):
+    data = b.shared_object(
+        "libx.so", ["liby.so.1"], rpath="$ORIGIN/a", unused=LONG_NAMES, code=CODE, moved=moved
+    )
+    (found, readings), peak = traced_peak(lambda: b.streamed(data, with_tables=False))
+    assert found == replace(b.binary(data), tables=None)
+    assert (found.needed, found.rpath, readings) == (("liby.so.1",), "$ORIGIN/a", 1)
+    assert peak < 5 * limits.MIB
+
+
+def test_without_tables_unusual_names_cost_only_another_reading():
+    needed = [f"plugin{number}" for number in range(20, 0, -1)]
+    data = b.shared_object("x", needed, rpath="/opt", unused=LONG_NAMES[:200], code=CODE)
+    found, readings = b.streamed(data, with_tables=False)
+    assert (found.needed, found.rpath, readings) == (tuple(needed), "/opt", 2)
+
+
+def test_without_tables_a_pe_file_still_names_its_dlls():
+    data = b.dll({"a.dll": ["f"]}, delayed={"b.dll": ["g"]}, exports=["h"])
+    found, _ = b.streamed(data, with_tables=False)
+    assert (found.needed, found.delay_needed, found.tables) == (("a.dll",), ("b.dll",), None)
+
+
+def test_a_big_string_table_is_never_inflated_whole():
+    data = b.shared_object(defines=LONG_NAMES[:8], unused=LONG_NAMES[8:])
+    # Some of these names cross the end of a block.
+    found, peak = traced_peak(lambda: all(map(b.binary(data).tables.defines, LONG_NAMES[:8])))
+    assert found
+    assert peak < 5 * limits.MIB
+
+
 def test_pe_tables_are_read_in_one_pass():
     names = [f"?{'x' * 600}{number}" for number in range(6000)]
     data = b.dll({"a.dll": ["f"]}, delayed={"b.dll": ["g"]}, exports=names, constants=CODE)
@@ -142,10 +187,7 @@ def test_pe_tables_are_read_in_one_pass():
 
 def test_the_code_behind_the_tables_is_not_kept():
     data = b.shared_object(defines=["f"], code=CODE * 5)
-    tracemalloc.start()
-    b.streamed(data)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    _, peak = traced_peak(lambda: b.streamed(data))
     assert peak < 10 * limits.MIB
 
 

@@ -4,6 +4,7 @@ A library holds thousands, so the few fields that matter are unpacked directly.
 """
 
 import re
+import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -69,7 +70,9 @@ class _CompatRecord(NamedTuple):
 
 
 _SECTION = Layout(_Section)
+_SECTION_TYPE = struct.Struct("<4xI56x")
 _SYMBOL = Layout(_Symbol)
+_SYMBOL_OTHER_AT = 5
 _COMPAT_RECORD = Layout(_CompatRecord)
 
 
@@ -154,8 +157,12 @@ class Cubin:
         strings = _SECTION.unpack(self._sections, symbols.link * _SECTION.size)
         table = self._read(symbols.offset, symbols.size - symbols.size % _SYMBOL.size, "symbols")
         names = self._read(strings.offset, strings.size, "symbol names")
-        for name, info, other, section, _, _ in _SYMBOL.unpack_all(table):
-            if other & _STO_CUDA_ENTRY and info & 15 == _STT_FUNC and section:
+        # Few symbols are kernels, and only those are unpacked.
+        for index, other in enumerate(table[_SYMBOL_OTHER_AT :: _SYMBOL.size]):
+            if not other & _STO_CUDA_ENTRY:
+                continue
+            name, info, _, section, _, _ = _SYMBOL.unpack(table, index * _SYMBOL.size)
+            if info & 15 == _STT_FUNC and section:
                 end = names.find(b"\0", name, name + _NAME_BYTES)
                 yield names[name : end if end >= 0 else name + _NAME_BYTES].decode(errors="replace")
 
@@ -185,9 +192,10 @@ class Cubin:
         return Image(target, fast_path=has_fast_path(attributes))
 
     def _first(self, section_type: int) -> _Section | None:
-        return next(
-            (s for s in _SECTION.unpack_all(self._sections) if s.type == section_type), None
-        )
+        for index, (found,) in enumerate(_SECTION_TYPE.iter_unpack(self._sections)):
+            if found == section_type:
+                return _SECTION.unpack(self._sections, index * _SECTION.size)
+        return None
 
     def _read(self, offset: int, length: int, what: str) -> bytes:
         if offset + length > self._size:

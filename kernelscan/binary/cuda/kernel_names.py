@@ -16,6 +16,7 @@ from kernelscan.binary.cuda.probe import Payload
 from kernelscan.binary.module import Contents, KernelReader, Naming
 from kernelscan.binary.window import StreamWindow, Window
 from kernelscan.model.inventory import Image
+from kernelscan.model.linking import compress, decompress
 from kernelscan.model.targets import PTX, SASS, Target
 
 # Above this many large modules, no name of the file enters a verdict. cuFFT has 11,000, and
@@ -93,7 +94,7 @@ class KernelNames:
         needs_all = self._naming.needs_all(images)
         # A stream cannot go back, so its names are read before it is known whether they matter.
         if not best.known and self._is_stream and self._is_within_limit:
-            best = best._replace(known=partial(tuple, best.read()))
+            best = best._replace(known=_packed(best.read()))
         if needs_all:
             chosen = sources.by_traced_arch.values() or [best]
             shown = tuple(dict.fromkeys(chain.from_iterable(source.read() for source in chosen)))
@@ -111,6 +112,14 @@ class KernelNames:
     def _if_within_limit(self, read: KernelReader) -> Sequence[str] | None:
         # Asked after the pass, so that the order of the modules does not matter.
         return read() if self._is_within_limit else None
+
+
+def _packed(names: Sequence[str]) -> KernelReader:
+    """A reader of these names that holds them compressed, since most are never asked for."""
+    if not names:
+        return tuple
+    packed = compress("\0".join(names).encode())
+    return lambda: decompress(packed).decode().split("\0")
 
 
 def _is_small(payload: Payload) -> bool:

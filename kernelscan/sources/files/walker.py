@@ -54,7 +54,9 @@ class Walker:
     def read_binary(self, member: Member, file_format: Format) -> FileFacts:
         with _as_damaged_code(), member.window(self.options) as window:
             path = self.prefix + member.name
-            return read_file(window, file_format, path, self.options.naming)
+            return read_file(
+                window, file_format, path, self.options.naming, self.options.with_tables
+            )
 
     def with_budget(self, member: Member) -> Walker:
         """This walker with a bound on inflating, which the outermost archive sets."""

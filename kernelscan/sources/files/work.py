@@ -55,12 +55,14 @@ class Progress:
 
 @dataclass(frozen=True)
 class ScanOptions:
-    """How to scan: on how many cores, and which kernels to name."""
+    """How to scan: on how many cores, which kernels to name, and whether to read symbols."""
 
     jobs: int = field(default_factory=default_jobs)
     progress: Progress = field(default_factory=Progress)
     name_kernels: NameKernels | None = None
     traced: Traced | None = None
+    # Only an installation needs the symbol tables of its binaries.
+    with_tables: bool = True
 
     @property
     def naming(self) -> Naming:

@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from kernelscan.binary import sniff
-from kernelscan.binary.module import SAMPLE_ONLY
+from kernelscan.binary.module import ALL_NAMES, SAMPLE_ONLY
 from kernelscan.binary.reader import read_first_modules
 from kernelscan.binary.window import Chunks
 from kernelscan.errors import ReadError, reading
@@ -36,8 +36,8 @@ class Fetcher:
     def __init__(self, http: Http, options: ScanOptions, use_cache: bool) -> None:
         self._http = http
         self._options = options
-        # A cached inventory has only a sample of the kernel names.
-        self._use_cache = use_cache and options.naming == SAMPLE_ONLY
+        # Any other choice of names depends on the GPUs or on a workload.
+        self._use_cache = use_cache and options.naming in (SAMPLE_ONLY, ALL_NAMES)
         self._already_read: dict[Artifact, list[Scanned]] = {}
 
     def read(self, artifact: Artifact) -> list[Scanned]:
@@ -140,11 +140,15 @@ class Fetcher:
             last_member = max((m.info.header_offset for m in archive.members), default=0)
             key = _verify(artifact, hash_of(blob.size - last_member)) or key
         if self._use_cache and len(found) == 1 and isinstance(found[0], Inventory):
-            cache.store(key, found[0])
+            cache.store(_entry(key, self._options), found[0])
         return found
 
     def _cached(self, artifact: Artifact, key: str) -> Inventory | None:
-        hit = cache.load(key) if self._use_cache else None
+        if not self._use_cache:
+            return None
+        hit = cache.load(_entry(key, self._options))
+        if hit is None and not self._options.with_tables:
+            hit = cache.load(_entry(key, replace(self._options, with_tables=True)))
         if hit is None:
             return None
         _log.debug("%s is in the cache", artifact.shown)
@@ -164,6 +168,15 @@ class Fetcher:
             hashes.append(digest.hexdigest())
 
         return StreamBlob(chunks), hashes[0]
+
+
+def _entry(key: str, options: ScanOptions) -> str:
+    """The cache's key for a wheel as these options read it."""
+    if options.all_kernels:
+        key += " with all kernel names"
+    if not options.with_tables:
+        key += " without tables"
+    return key
 
 
 def _verify(artifact: Artifact, actual: str | None) -> str | None:
