@@ -29,7 +29,7 @@ class TableReader:
 
     def keep(self, begin: int, end: int) -> None:
         """Announce a range of the file. What exceeds the limit costs a second reading instead."""
-        for start in range(max(begin, 0) // _BLOCK * _BLOCK, min(end, self._window.size), _BLOCK):
+        for start in _blocks(begin, min(end, self._window.size)):
             if len(self._kept) * _BLOCK >= limits.LINK_TABLE_BYTES:
                 return
             if start not in self._kept:
@@ -101,20 +101,26 @@ class NameKeeper:
 
     def __init__(self, reader: TableReader) -> None:
         self._reader = reader
-        self._ranges: list[tuple[int, int]] = []
+        self._wanted_blocks: set[int] = set()
 
     def keep(self, begin: int, end: int) -> None:
         """Announce a range of the file that may hold the string table."""
-        self._ranges.append((begin, end))
+        end = min(end, begin + limits.LINK_TABLE_BYTES)
+        self._wanted_blocks.update(_blocks(begin, end))
 
     def search(self, data: Buffer, begin: int, end: int, base: int) -> None:
-        if not any(first < base + end and base + begin < last for first, last in self._ranges):
+        if self._wanted_blocks.isdisjoint(_blocks(base + begin, base + end)):
             return
         for part in _PARTS_OF_NAMES:
             position = begin
             while position < end and (hit := find(data, part, position, end)) >= 0:
                 self._reader.keep(base + hit - _AROUND_NAME, base + hit + 2 * _AROUND_NAME)
                 position = hit + _AROUND_NAME
+
+
+def _blocks(begin: int, end: int) -> range:
+    """The offsets of the blocks that cover a range of a file."""
+    return range(max(begin, 0) // _BLOCK * _BLOCK, end, _BLOCK)
 
 
 def numbers(type_code: str, data: bytes, byte_order: str = "little") -> array[int]:

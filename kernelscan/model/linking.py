@@ -54,7 +54,7 @@ class StringTable:
     def at(self, offset: int) -> bytes | None:
         """The name that starts at an offset, or None if it does not end within the table."""
         first, start = divmod(offset, STRING_BLOCK_BYTES)
-        pieces = []
+        pieces: list[bytes] = []
         for index in range(first, len(self.blocks)):
             block = _inflated(self.blocks[index])
             end = block.find(0, start)

@@ -25,6 +25,8 @@ _PREFIX_PAYS_ABOVE = 256 * limits.KIB
 _PREFIX = 6 * limits.KIB
 _IDLE_PTX = limits.KIB
 _FIRST_NAMES = 64 * limits.KIB
+# A part of an LZ4 block is decoded in Python, and the whole in C.
+_LZ4_PREFIX_SLOWDOWN = 64
 _SECTION_NAMES = b"\0.shstrtab\0"
 
 
@@ -92,7 +94,10 @@ def all_kernels(payload: Payload, is_ptx: bool) -> tuple[str, ...]:
     repeat their start.
     """
     length = _FIRST_NAMES
-    while not is_ptx and length < payload.inflated and not payload.flags & FLAG_LZ4:
+    longest = payload.inflated
+    if payload.flags & FLAG_LZ4:
+        longest //= _LZ4_PREFIX_SLOWDOWN
+    while not is_ptx and length < longest:
         prefix = payload.prefix(length)
         if not prefix.startswith(_SECTION_NAMES, HEADER_BYTES):
             break
