@@ -1,8 +1,13 @@
 """From modules to a package: each test is a kind of wheel that exists."""
 
+from dataclasses import replace
+
 import pytest
 
+from kernelscan.checks.kernels.package import PackageCheck
+from kernelscan.policy.settings import Settings
 from tests import builders as b
+from tests.checks import models
 from tests.checks.models import GENERAL
 from tests.checks.wheels import scan, summary
 
@@ -157,3 +162,13 @@ def test_one_late_start_is_an_oversight():
 def test_one_generation_with_two_targets_can_be_optional():
     package = scan({"main.so": b.library(GENERAL), "side.so": b.library("sm_80 sm_86")})
     assert package.check("T4").outcome == "native"
+
+
+@pytest.mark.parametrize(("reader_version", "outcome"), [(5, "native"), (6, "partial")])
+def test_only_a_report_from_before_families_is_judged_by_its_sampled_names(reader_version, outcome):
+    sampled = (
+        replace(models.module(target, "gemm"), families=None) for target in ("sm_80", "sm_90")
+    )
+    saved = models.package(models.library("x.so", *sampled), reader_version=reader_version)
+    (device,) = Settings(gpus=["H100"]).devices
+    assert PackageCheck(saved).verdict(device).outcome == outcome
