@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
 
-from kernelscan import limits
+from kernelscan import limits, shells
 
 
 def plain(text: str) -> str:
@@ -26,11 +27,9 @@ def without_secrets(text: str) -> str:
 
 
 def command_line(words: Iterable[str]) -> str:
-    """A command to copy, without credentials. Double quotes work in every shell."""
-    return " ".join(
-        f'"{word}"' if re.search(r"[\s\[!&<>;()]", word) else word
-        for word in map(without_secrets, words)
-    )
+    """A command to paste into this system's shells, without credentials."""
+    line = shells.windows_line if sys.platform == "win32" else shells.posix_line
+    return line([without_secrets(word) for word in words])
 
 
 def counted(count: int, noun: str) -> str:
