@@ -10,7 +10,8 @@ import click
 from kernelscan.api import jobs
 from kernelscan.cli import options
 from kernelscan.cli.options import Flags
-from kernelscan.cli.output import Output, print_text
+from kernelscan.cli.output import Output
+from kernelscan.cli.streams import print_text, writing_output
 from kernelscan.devices.amd import gpus as amd_gpus
 from kernelscan.devices.nvidia import gpus as gpu_names
 from kernelscan.errors import UsageError
@@ -25,7 +26,15 @@ from kernelscan.sources.reader import IndexOptions, Reader
 _SETTING_FLAGS = (*(field.name for field in fields(Settings)), *INPUT_KEYS)
 
 
-@click.command()
+class _Command(click.Command):
+    """A command whose --help meets a closed or full output as its report does."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with writing_output():
+            return super().parse_args(ctx, args)
+
+
+@click.command(cls=_Command)
 @click.argument("inputs", nargs=-1, metavar="INPUT...")
 @options.device
 @options.outcome
@@ -70,7 +79,7 @@ def scan(inputs: tuple[str, ...], files: tuple[str, ...], with_deps: bool, **fla
     output.finish(result, context.reader.files_read)
 
 
-@click.command()
+@click.command(cls=_Command)
 @click.argument("path", required=False)
 @click.option("-n", "--name", metavar="NAME", help="The conda environment of this name.")
 @options.device
@@ -87,7 +96,7 @@ def env(path: str | None, name: str | None, **flags: Any) -> None:
     """Find the packages at fault in an installed environment.
 
     PATH is a venv, a conda prefix, a site-packages folder, a Python executable or an
-    application's folder. The default is the active environment.
+    application's folder. The default is the active environment, or the nearest .venv.
     """
     request = requests.Environment(path, name)
     with Output(flags) as output:
@@ -96,7 +105,7 @@ def env(path: str | None, name: str | None, **flags: Any) -> None:
     output.finish(result, context.reader.files_read)
 
 
-@click.command()
+@click.command(cls=_Command)
 @click.argument("old")
 @click.argument("new")
 @options.device
@@ -124,7 +133,7 @@ def diff(old: str, new: str, **flags: Any) -> None:
     output.finish(result, context.reader.files_read)
 
 
-@click.command()
+@click.command(cls=_Command)
 @click.argument("requirement")
 @options.device
 @options.outcome
@@ -151,7 +160,7 @@ def find(requirement: str, limit: int, with_deps: bool, **flags: Any) -> None:
     output.finish(result, context.reader.files_read)
 
 
-@click.command()
+@click.command(cls=_Command)
 @click.argument("words", nargs=-1, metavar="[TEXT]...")
 def gpus(words: tuple[str, ...]) -> None:
     """List the known GPUs, or those that match TEXT."""

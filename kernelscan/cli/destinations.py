@@ -24,8 +24,8 @@ class Destination(NamedTuple):
     def write(self, text: str) -> None:
         try:
             os.makedirs(os.path.dirname(self.path) or ".", exist_ok=True)
-            with open(self.path, "w", encoding="utf-8", newline="\n") as file:
-                file.write(text)
+            with open(self.path, "wb") as file:
+                file.write(text.encode(errors="backslashreplace"))
         except OSError as error:
             raise UsageError(f"cannot write {self.path}: {error.strerror}") from None
 

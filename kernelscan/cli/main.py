@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import gc
-import io
-import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from kernelscan import limits
-from kernelscan.cli import commands
+from kernelscan.cli import commands, streams
 from kernelscan.cli.output import print_error, warnings_on_standard_error
-from kernelscan.errors import KernelscanError, UsageError
+from kernelscan.errors import KernelscanError, ReadError
 from kernelscan.version import __version__
 
 _UNUSABLE = 2
-# What a shell reports for a program that SIGPIPE ended.
-_PIPE_CLOSED = 141
 _ABOVE_ANY_CHUNK = 4 * limits.MIB
 
 
@@ -33,12 +29,7 @@ def _exit_codes() -> Iterator[None]:
         print_error(error)
         raise click.exceptions.Exit(_UNUSABLE) from None
     except OSError as error:
-        # Inputs give ReadError, so this is about the output. Python flushes it again as it exits.
-        with suppress(OSError, ValueError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            raise click.exceptions.Exit(_PIPE_CLOSED) from None
-        print_error(UsageError(f"cannot write the output: {error.strerror or error}"))
+        print_error(ReadError(error.strerror or str(error), str(error.filename or "")))
         raise click.exceptions.Exit(_UNUSABLE) from None
 
 
@@ -59,7 +50,7 @@ class _ScanByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args or args[0] not in (*self.commands, "--version", "--help", "-h"):
             args = ["scan", *args]
-        with _exit_codes():
+        with _exit_codes(), streams.writing_output():
             return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -67,9 +58,7 @@ class _ScanByDefault(click.Group):
         self.format_commands(ctx, formatter)
 
     def main(self, *args: Any, **options: Any) -> Any:
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(errors="backslashreplace")
+        streams.set_encoding()
         # Globs are expanded with the inputs; click would also expand "~" and "%NAME%" in URLs.
         return super().main(*args, **{"windows_expand_args": False, **options})
 

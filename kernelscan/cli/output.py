@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import logging
-import os
 import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import click
 
 from kernelscan.cli.destinations import STANDARD_OUTPUT, destinations, refuse_to_overwrite
 from kernelscan.cli.options import Flags
+from kernelscan.cli.streams import print_document, print_text, say
 from kernelscan.errors import KernelscanError
 from kernelscan.policy.result import Result
 from kernelscan.report import Detail, needed_for, render
@@ -27,23 +27,14 @@ _REDRAW_SECONDS = 0.1
 
 
 def print_error(error: KernelscanError) -> None:
-    _say(f"error: {error}")
-
-
-def _say(text: str) -> None:
-    try:
-        click.echo(f"kernelscan: {plain(text)}", err=True)
-    except OSError:
-        # There is nowhere left to say so, and the exit code must not suffer.
-        with suppress(OSError, ValueError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    say(f"error: {error}")
 
 
 class _Warnings(logging.Handler):
     """A handler that prints the library's warnings on standard error."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        _say(f"warning: {record.getMessage()}")
+        say(f"warning: {record.getMessage()}")
 
 
 @contextmanager
@@ -54,10 +45,6 @@ def warnings_on_standard_error() -> Iterator[None]:
         yield
     finally:
         logger.removeHandler(handler)
-
-
-def print_text(text: str) -> None:
-    click.echo(text, nl=False, color=False if os.environ.get("NO_COLOR") else None)
 
 
 class Output:
@@ -88,13 +75,15 @@ class Output:
         for error in result.errors:
             print_error(error)
         for destination in self._destinations:
-            if destination.path == STANDARD_OUTPUT:
-                print_text(render(result, destination.format, self._detail._replace(colour=True)))
-            else:
+            if destination.path != STANDARD_OUTPUT:
                 destination.write(render(result, destination.format, self._detail))
+            elif destination.format == "text":
+                print_text(render(result, "text", self._detail._replace(colour=True)))
+            else:
+                print_document(render(result, destination.format, self._detail))
         only_to_files = all(each.path != STANDARD_OUTPUT for each in self._destinations)
         if result.exit_code == 1 and only_to_files:
-            _say(conclusion(result) or "Failed.")
+            say(conclusion(result) or "Failed.")
         click.get_current_context().exit(result.exit_code)
 
 
@@ -129,7 +118,7 @@ class ProgressBar(Progress):
             self._total = self._done = 0
             if self._drawn:
                 self._draw("")
-            _say(text)
+            say(text)
 
     def close(self) -> None:
         with self._lock:

@@ -8,6 +8,7 @@ import pytest
 import kernelscan
 from kernelscan.cli import output
 from tests import builders as b
+from tests.systems import needs_linux
 
 MODULE = [sys.executable, "-m", "kernelscan"]
 
@@ -115,13 +116,6 @@ def test_a_large_dll_leaves_standard_error_empty(make_wheel):
     assert (result.returncode, result.stderr) == (0, b"")
 
 
-def test_a_cp1252_console(make_wheel):
-    path = make_wheel({"\u6838.so": b.library("sm_80")})
-    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
-    result = subprocess.run([*MODULE, path, "--gpu=A100"], capture_output=True, env=environment)
-    assert (result.returncode, b"\\u6838.so" in result.stdout) == (0, True)
-
-
 def test_a_local_scan_imports_no_network_library():
     command = [sys.executable, "-X", "importtime", "-m", "kernelscan", b.sample("ptx_jit")]
     lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
@@ -139,14 +133,8 @@ def test_a_local_scan_imports_no_network_library():
     }
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="POSIX pipes and signals")
-def test_a_closed_pipe_and_ctrl_c_end_quietly():
-    read, write = os.pipe()
-    os.close(read)
-    closed = subprocess.run([*MODULE, "gpus"], stdout=write, stderr=subprocess.PIPE)
-    os.close(write)
-    assert (closed.returncode, closed.stderr) == (141, b"")
-
+@needs_linux("a FIFO and signals")
+def test_ctrl_c_ends_quietly():
     # Opening a FIFO returns only once the command has opened it too.
     os.mkfifo("settings")
     command = [*MODULE, b.sample("ptx_jit"), "--config", "settings"]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import logging
+import os
 import re
 import ssl
 import warnings
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -89,9 +90,25 @@ class _Adapter(HTTPAdapter):
         self, request: requests.PreparedRequest, verify: bool | str, cert: Any = None
     ) -> Any:
         host, pool = super().build_connection_pool_key_attributes(request, verify, cert)
-        if verify is True and host["scheme"] == "https":
-            pool["ssl_context"] = self._context
+        if host["scheme"] == "https":
+            if verify is True:
+                pool["ssl_context"] = self._context
+            elif verify:
+                _check_authorities(verify)
         return host, pool
+
+
+@cache
+def _check_authorities(path: str) -> None:
+    """Raise ReadError if a CA file is unusable, for which requests would blame the server."""
+    if os.path.isdir(path):
+        return
+    try:
+        ssl.create_default_context(cafile=path)
+    except ssl.SSLError:
+        raise ReadError(f"the CA file {path} holds no certificate in PEM format") from None
+    except OSError as error:
+        raise ReadError(f"cannot read the CA file {path}: {error.strerror}") from None
 
 
 def origin(url: str) -> Origin:

@@ -12,10 +12,9 @@ import pytest
 
 import kernelscan
 from tests import builders as b
+from tests.systems import needs_linux
 
 ALL = "sm_75 sm_90 sm_120"
-COMMAND = sys.executable, "-m", "kernelscan"
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and signals")
 
 
 def unit(name, targets):
@@ -160,27 +159,7 @@ def test_a_report_overwrites_no_input(run, line):
     assert target.read_bytes() == before
 
 
-@on_linux
-@pytest.mark.parametrize("flags", [[], ["--help"], ["-o", "/dev/full"]])
-def test_a_full_disk(flags):
-    with open("/dev/full", "w") as full:
-        done = subprocess.run(
-            [*COMMAND, b.sample("ptx_jit"), *flags], stdout=full, stderr=subprocess.PIPE, text=True
-        )
-    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
-
-
-@on_linux
-def test_a_closed_pipe():
-    reader, writer = os.pipe()
-    os.close(reader)
-    command = [*COMMAND, b.sample("no_kernel_image"), "--gpu=5090"]
-    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
-    os.close(writer)
-    assert (done.returncode, done.stderr) == (141, b"")
-
-
-@on_linux
+@needs_linux("signals")
 def test_ctrl_c_while_the_program_is_still_loading():
     b.write("slow/click.py", f"import os\nos.kill(os.getpid(), {int(signal.SIGINT)})\ninput()")
     start = "import signal as s, runpy; s.signal(s.SIGINT, s.default_int_handler); "

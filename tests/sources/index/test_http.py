@@ -123,3 +123,18 @@ def test_certificates(servers, report, monkeypatch):
     assert "certificate" in error(report(url, exit_code=2))
     monkeypatch.setenv("PIP_CERT", "ca.pem")
     assert report(url)["packages"][0]["name"] == "demo"
+
+
+@pytest.mark.parametrize("variable", ["PIP_CERT", "REQUESTS_CA_BUNDLE"])
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("gone.pem", "cannot read the CA file gone.pem: No such file"),
+        ("notes.pem", "the CA file notes.pem holds no certificate"),
+    ],
+)
+def test_an_unusable_ca_file_is_named(index, report, monkeypatch, variable, name, cause):
+    Path("notes.pem").write_text("ask IT for the certificate")
+    monkeypatch.setenv(variable, name)
+    url = index.publish("demo", "1.0", NEW).replace("http:", "https:")
+    assert cause in error(report(url, exit_code=2))
