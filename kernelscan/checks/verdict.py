@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Literal, NamedTuple
 
 from kernelscan.arguments import expect
+from kernelscan.checks.cache_remedy import CacheRemedy
 from kernelscan.devices.naming import AnyGpu
 from kernelscan.errors import UsageError, suggestion
 from kernelscan.model.inventory import Version, dotted
@@ -78,6 +79,7 @@ class Rule(_Named):
     PTX_JIT = "ptx-jit"
     SASS_RECOMPILE = "sass-recompile"
     CACHE_OVERFLOW = "cache-overflow"
+    CACHE_UNWRITABLE = "cache-unwritable"
     PTX_TOO_NEW = "ptx-too-new"
     DRIVER_TOO_OLD = "driver-too-old"
     DRIVER_TOO_NEW = "driver-too-new"
@@ -288,6 +290,8 @@ class Verdict:
     # The machines of a fleet that have this GPU and driver.
     nodes: tuple[str, ...] = ()
     rocm: Releases | None = None
+    # Only for code that runs on an NVIDIA GPU after a stall.
+    cache_remedy: CacheRemedy | None = None
 
     @property
     def minimum_rocm(self) -> str | None:
@@ -339,6 +343,12 @@ class Verdict:
     def __str__(self) -> str:
         head = plain(f"{self.package} on {self.device}: {self.label}")
         return "\n".join([head, *map(str, self.findings)])
+
+
+def joint_remedy(verdicts: Iterable[Verdict]) -> CacheRemedy | None:
+    """The remedy of the verdict that needs the largest cache. None if none runs after a stall."""
+    remedies = [verdict.cache_remedy for verdict in verdicts if verdict.cache_remedy]
+    return max(remedies, key=lambda remedy: remedy.cache_bytes, default=None)
 
 
 class Contribution(NamedTuple):

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kernelscan.errors import ReadError
+from kernelscan.model.cache_folder import CacheFolder
 from kernelscan.model.file_tree import ChangedTree, FileTree, WheelTree
 from kernelscan.model.inventory import Binary, Inventory
 
@@ -62,6 +63,7 @@ class Container(NamedTuple):
 
     variables: Mapping[str, str]
     compat: Compat | None = None
+    cache: CacheFolder | None = None
 
 
 class Overwritten(NamedTuple):

@@ -13,6 +13,7 @@ from kernelscan.devices.fleet import machines
 from kernelscan.model.targets import Target
 from kernelscan.policy.result import Result
 from kernelscan.report import document
+from kernelscan.report.cache_remedy import cache_remedy
 from kernelscan.report.document import Block, Cell, Detail
 from kernelscan.report.grid import Grid, GridCell, grids
 from kernelscan.report.layout import compose
@@ -42,6 +43,7 @@ def render(result: Result, detail: Detail) -> str:
         opening += host_needs(result.installation)
     elif len(result.packages) == 1:
         opening += wheel_needs(result.packages[0])
+    opening += cache_remedy(result.verdicts)
     if result.installation:
         title = result.installation.name
     else:

@@ -138,6 +138,13 @@ def _nodes(verdict: Verdict) -> Json:
     return {"nodes": verdict.nodes, "node_count": machines(verdict.nodes)} if verdict.nodes else {}
 
 
+def _cache_remedy(verdict: Verdict) -> Json:
+    remedy = verdict.cache_remedy
+    if remedy is None:
+        return {}
+    return {"cache_remedy": {"variables": dict(remedy.variables), "holds_all": remedy.holds_all}}
+
+
 def _verdict(verdict: Verdict, package: PackageResult) -> Json:
     return {
         "gpu": _gpu(verdict.gpu),
@@ -151,6 +158,7 @@ def _verdict(verdict: Verdict, package: PackageResult) -> Json:
         "typical_stall_seconds": verdict.typical_stall_seconds,
         "largest_module_seconds": verdict.largest_module_seconds,
         "cache_bytes": verdict.cache_bytes,
+        **_cache_remedy(verdict),
         "minimum_driver": verdict.minimum_driver,
         **_releases(verdict.rocm),
         "findings": [_finding(diagnostic) for diagnostic in package.about(verdict)],
@@ -204,6 +212,7 @@ def _overall(overall: InstallationVerdict) -> Json:
         "at_fault": overall.at_fault,
         "stall_seconds": overall.stall_seconds,
         "typical_stall_seconds": overall.typical_stall_seconds,
+        **_cache_remedy(overall),
         "minimum_driver": overall.minimum_driver,
         **_releases(overall.rocm),
     }

@@ -19,6 +19,7 @@ from kernelscan.policy.result import (
 )
 from kernelscan.report import tables
 from kernelscan.report.answer import InstallationAnswer
+from kernelscan.report.cache_remedy import cache_remedy
 from kernelscan.report.document import (
     LOCAL_MARK,
     Block,
@@ -51,14 +52,16 @@ def compose(result: Result, detail: Detail) -> list[Block]:
         blocks += _installation(result, result.installation, detail)
     else:
         for package in result.packages:
-            blocks += _wheel(package, detail)
+            blocks += _wheel(package, detail, with_remedy=len(result.packages) == 1)
+        if len(result.packages) > 1:
+            blocks += cache_remedy(result.verdicts)
         blocks += _remarks(result.shared, detail)
     if last_line := conclusion(result):
         blocks.append(Conclusion(last_line, passed=result.exit_code == 0))
     return [block for block in blocks if not isinstance(block, Table | Fields) or block.rows]
 
 
-def _wheel(wheel: PackageResult, detail: Detail) -> Iterator[Block]:
+def _wheel(wheel: PackageResult, detail: Detail, with_remedy: bool) -> Iterator[Block]:
     """The part on one wheel: its name, its outcomes, its findings and its contents."""
     package, vendor = wheel.package, wheel.vendors[0]
     shows_matrix = not (wheel.settings.devices or wheel.settings.required or wheel.diff)
@@ -78,6 +81,8 @@ def _wheel(wheel: PackageResult, detail: Detail) -> Iterator[Block]:
         yield from _other_vendors(wheel)
     if package.workload:
         yield Paragraph([f"Workload: {tables.workload_line([package])}."])
+    if with_remedy:
+        yield from cache_remedy(wheel.verdicts)
     if wheel.diff:
         yield from _changes(wheel.diff, detail)
     for verdict in wheel.verdicts:
@@ -264,6 +269,7 @@ def _on_one_gpu(
     gpu = verdict.gpu
     yield Heading(installation.name, f"{gpu}, {gpu.vendor.stack} {verdict.driver or 'not given'}")
     yield from InstallationAnswer(result, installation.gpus[0], detail).blocks()
+    yield from cache_remedy([verdict])
     # A machine with another vendor's GPU may be only the one on which it is put together.
     if verdict.local and vendor is not gpu.vendor and not detail.is_shortened:
         yield matrix_table(vendor, installation.matrices[vendor])
@@ -278,6 +284,7 @@ def _on_several_gpus(
     yield from host_needs(installation)
     yield tables.verdict_table(verdicts, result.diagnostics)
     yield from _assumptions(verdicts)
+    yield from cache_remedy(verdicts)
     for gpu in installation.gpus:
         yield Heading(f"On {_gpu_name(gpu.verdict, verdicts)}", is_section=True)
         yield from InstallationAnswer(result, gpu, detail).blocks()

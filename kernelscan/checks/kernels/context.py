@@ -10,6 +10,8 @@ from kernelscan.model.inventory import Compiler, Version
 class PackageContext(NamedTuple):
     """Facts about the other packages. The defaults describe a package that stands alone."""
 
+    # It is the only package that is judged.
+    is_alone: bool = True
     # Another package brought it in.
     is_dependency: bool = False
     # The CUDA or ROCm of the framework that it extends, by which it chooses among its own builds.

@@ -67,11 +67,12 @@ class InstallationCheck:
             verdict = replace(
                 verdict, outcome=Outcome.FAILS, summary=fault.brief, at_fault=(), culprits=()
             )
-        return replace(
+        verdict = replace(
             verdict,
             findings=(*findings, *verdict.findings),
             shared_findings=(*findings, *verdict.shared_findings),
         )
+        return verdict if verdict else replace(verdict, cache_remedy=None)
 
     def matrix(self, vendor: Vendor, driver: Driver | None = None) -> list[InstallationVerdict]:
         """A verdict for each kind of GPU on which the packages can be installed."""
@@ -93,7 +94,8 @@ class InstallationCheck:
         return self._roll_up(device.gpu.vendor).verdict(device, own)
 
     def _context(self, index: int, vendor: Vendor) -> PackageContext:
-        return self.dependencies(vendor).context_of(index)
+        context = self.dependencies(vendor).context_of(index)
+        return context._replace(is_alone=len(self._installation.packages) == 1)
 
     def _roll_up(self, vendor: Vendor) -> RollUp:
         if vendor not in self._roll_ups:

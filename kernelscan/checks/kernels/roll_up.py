@@ -21,6 +21,7 @@ from kernelscan.checks.verdict import (
     Rule,
     Verdict,
     joint_releases,
+    joint_remedy,
 )
 from kernelscan.devices.naming import AnyDevice
 from kernelscan.model.installation import InstalledSet
@@ -51,6 +52,7 @@ class RollUp:
             *backend_of(self._vendor).shared_findings(list(counted.values()), device),
         )
         in_order = [counted[i] for i in dict.fromkeys([*at_fault, *counted]) if i in counted]
+        remedy = joint_remedy(counted.values()) if outcome.runs else None
         return InstallationVerdict(
             package=self._name,
             gpu=device.gpu,
@@ -63,6 +65,7 @@ class RollUp:
             typical_stall_seconds=cost.typical_seconds,
             largest_module_seconds=cost.largest_module_seconds,
             cache_bytes=cost.cache_bytes,
+            cache_remedy=remedy._replace(cache_bytes=cost.cache_bytes) if remedy else None,
             minimum_driver=_minimum_driver(contributions),
             local=device.local,
             nodes=device.nodes,

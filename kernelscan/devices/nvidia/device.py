@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from kernelscan import limits
 from kernelscan.devices.nvidia.drivers import Driver, assumed_for
 from kernelscan.devices.nvidia.gpus import Gpu
+from kernelscan.model.cache_folder import CacheFolder
 
 DEFAULT_CACHE_BYTES = limits.GIB
 LARGEST_CACHE_BYTES = 4 * limits.GIB
@@ -24,21 +26,28 @@ class JitSettings(NamedTuple):
     cache_bytes: int | None = None
     # Every module of a library is loaded as the program starts.
     eager: bool = False
+    cache_disabled: bool = False
+    # CUDA_CACHE_MAXSIZE is no plain number, as in "4G".
+    is_size_misspelt: bool = False
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> JitSettings:
-        size = environment.get("CUDA_CACHE_MAXSIZE", "").strip()
-        cache_bytes = None
-        if _switched_on(environment, "CUDA_CACHE_DISABLE"):
-            cache_bytes = 0
-        elif size.isdecimal():
-            cache_bytes = min(int(size), LARGEST_CACHE_BYTES)
+        size = environment.get("CUDA_CACHE_MAXSIZE")
         return cls(
             forced_by=_switched_on(environment, "CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"),
             disabled_by=_switched_on(environment, "CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"),
-            cache_bytes=cache_bytes,
+            cache_bytes=None if size is None else _cache_bytes(size),
             eager=environment.get("CUDA_MODULE_LOADING", "").strip().upper() == "EAGER",
+            cache_disabled=bool(_switched_on(environment, "CUDA_CACHE_DISABLE")),
+            is_size_misspelt=bool(size and not size.strip().isdecimal()),
         )
+
+
+def _cache_bytes(text: str) -> int:
+    """CUDA_CACHE_MAXSIZE as the driver reads it: up to the first character that is no digit."""
+    match = re.match(r"\s*([+-]?[0-9]{1,20})", text)
+    size = int(match[1]) if match else 0
+    return size if 0 <= size < LARGEST_CACHE_BYTES else LARGEST_CACHE_BYTES
 
 
 def _switched_on(environment: Mapping[str, str], *names: str) -> str | None:
@@ -58,6 +67,8 @@ class Device(NamedTuple):
     local: bool = False
     # The machines of a fleet that have it.
     nodes: tuple[str, ...] = ()
+    # Known only on this machine and in an image.
+    cache: CacheFolder | None = None
 
     @property
     def driver_name(self) -> str | None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from kernelscan.devices.nvidia import drivers
+from kernelscan.devices.nvidia import cache, drivers
 from kernelscan.devices.nvidia.device import Device, JitSettings
 from kernelscan.devices.nvidia.gpus import Gpu, of_arch
 from kernelscan.devices.nvidia.tables import current_number
@@ -48,8 +48,9 @@ def detect() -> list[Device]:
     if not visible:
         raise NoLocalGpuError("CUDA_VISIBLE_DEVICES hides every GPU of this machine")
     jit = JitSettings.from_environment(os.environ)
+    folder = cache.local_folder(os.environ)
     models = dict.fromkeys(card.gpu for card in visible)
-    return [Device(gpu, driver, jit, local=True) for gpu in models]
+    return [Device(gpu, driver, jit, local=True, cache=folder) for gpu in models]
 
 
 def _driver(nvml: Any) -> drivers.Driver:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kernelscan import limits
 from kernelscan.binary import sniff
@@ -18,16 +18,24 @@ from kernelscan.text_files import decode
 
 Kind = Literal["file", "folder", "symlink", "hardlink"]
 
-# The records of installers, and the settings of the loader.
+# The records of installers, the settings of the loader, and the accounts.
 _KEPT_WHOLE = re.compile(
     r"(\.dist-info|\.egg-info|/EGG-INFO)/"
     r"(METADATA|PKG-INFO|WHEEL|RECORD|(installed-files|top_level|requires)\.txt)$"
     r"|\.egg-info$|(^|/)conda-meta/[^/]+\.json$|^var/lib/dpkg/(status$|info/[^/]+\.list$)"
-    r"|^etc/ld\.so\.(cache|conf|conf\.d/[^/]+)$"
+    r"|^etc/ld\.so\.(cache|conf|conf\.d/[^/]+)$|^etc/(passwd|group)$"
 )
 _DRIVER = re.compile(r"(^|/)libcuda\.so\.\d+\.\d+[\d.]*$")
 _NOTE = re.compile(rb'NVIDIA Corporation\0{1,4}(\{"format"[^\0]{1,2000})\0')
 _NOTE_BYTES = 2100
+
+
+class Permissions(NamedTuple):
+    """A file's owner and mode. The defaults are those of a folder that a layer only implies."""
+
+    uid: int = 0
+    gid: int = 0
+    mode: int = 0o755
 
 
 @dataclass(eq=False, slots=True)
@@ -46,6 +54,7 @@ class Entry:
     data: bytes = b""
     # The forward compatibility note of a driver's library.
     note: str = ""
+    permissions: Permissions = Permissions()  # noqa: RUF009
 
 
 def read_entry(member: Member, walker: Walker) -> Entry:

@@ -13,7 +13,7 @@ from kernelscan.errors import ReadError
 from kernelscan.model import stored
 from kernelscan.model.inventory import Inventory
 from kernelscan.sources.files.identity import assemble
-from kernelscan.sources.images.files import Entry
+from kernelscan.sources.images.files import Entry, Permissions
 from kernelscan.sources.index import cache
 
 _FLAGS = ("calls_nvrtc", "takes_ptx", "takes_cubins", "loads_modules")
@@ -37,13 +37,15 @@ def _key(digest: str) -> str:
 def _dump_entry(entry: Entry) -> list[Any]:
     facts = [_dump_facts(each) for each in entry.facts]
     data = base64.b64encode(entry.data).decode()
-    return [entry.path, entry.kind, entry.target, facts, entry.error, entry.size, data, entry.note]
+    contents = [facts, entry.error, entry.size, data, entry.note]
+    return [entry.path, entry.kind, entry.target, *contents, entry.permissions]
 
 
 def _load_entry(row: Any) -> Entry:
-    path, kind, target, dumped, error, size, data, note = row
+    path, kind, target, dumped, error, size, data, note, permissions = row
     facts = [_load_facts(each) for each in dumped]
-    return Entry(path, kind, target, facts, error, size, base64.b64decode(data), note)
+    data = base64.b64decode(data)
+    return Entry(path, kind, target, facts, error, size, data, note, Permissions(*permissions))
 
 
 def _dump_facts(facts: FileFacts) -> Any:

@@ -20,7 +20,7 @@ from kernelscan.sources.files.members import BlobMember
 from kernelscan.sources.files.tar_archive import check_end, entries
 from kernelscan.sources.files.walker import Walker
 from kernelscan.sources.files.work import Progress, ScanOptions, read_ahead
-from kernelscan.sources.images.files import Entry, read_entry
+from kernelscan.sources.images.files import Entry, Permissions, read_entry
 from kernelscan.sources.images.manifests import Layer
 
 
@@ -73,25 +73,31 @@ def _entries(blob: ForwardBlob, walker: Walker) -> Iterator[Entry]:
     for count, info in enumerate(entries(archive, file)):
         if count == limits.LAYER_MEMBERS:
             raise LimitError(f"more than the limit of {count} files")
-        path = _within_root(info.name)
-        if info.issparse():
-            yield Entry(path, "file", error="a sparse file, which cannot be read")
-        elif info.isreg():
-            data: Blob = SliceBlob(blob, info.offset_data, info.size)
-            # An archive is read from its end, and going back would inflate the layer again.
-            is_archive = sniff.identify(data.read_at(0, sniff.HEAD_BYTES)) in sniff.CONTAINERS
-            if is_archive and info.size <= limits.ARCHIVE_IN_LAYER_BYTES:
-                data = FileBlob(io.BytesIO(data.read_at(0, info.size)))
-            yield read_entry(BlobMember(path, data), walker)
-            if info.size and not data.read_at(info.size - 1, 1):
-                raise ReadError(f"cut short: the tar ends inside {path}")
-        elif info.issym():
-            yield Entry(path, "symlink", info.linkname)
-        elif info.islnk():
-            yield Entry(path, "hardlink", _within_root(info.linkname))
-        else:
-            yield Entry(path, "folder" if info.isdir() else "file")
+        entry = _entry(info, blob, walker)
+        entry.permissions = Permissions(info.uid, info.gid, info.mode)
+        yield entry
     check_end(archive, blob)
+
+
+def _entry(info: tarfile.TarInfo, blob: ForwardBlob, walker: Walker) -> Entry:
+    path = _within_root(info.name)
+    if info.issparse():
+        return Entry(path, "file", error="a sparse file, which cannot be read")
+    if info.issym():
+        return Entry(path, "symlink", info.linkname)
+    if info.islnk():
+        return Entry(path, "hardlink", _within_root(info.linkname))
+    if not info.isreg():
+        return Entry(path, "folder" if info.isdir() else "file")
+    data: Blob = SliceBlob(blob, info.offset_data, info.size)
+    # An archive is read from its end, and going back would inflate the layer again.
+    is_archive = sniff.identify(data.read_at(0, sniff.HEAD_BYTES)) in sniff.CONTAINERS
+    if is_archive and info.size <= limits.ARCHIVE_IN_LAYER_BYTES:
+        data = FileBlob(io.BytesIO(data.read_at(0, info.size)))
+    entry = read_entry(BlobMember(path, data), walker)
+    if info.size and not data.read_at(info.size - 1, 1):
+        raise ReadError(f"cut short: the tar ends inside {path}")
+    return entry
 
 
 def _within_root(name: str) -> str:

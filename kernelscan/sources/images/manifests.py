@@ -46,6 +46,10 @@ class Image(NamedTuple):
     environment: dict[str, str]
     # What made each layer.
     commands: Sequence[str]
+    # Its USER, WORKDIR and VOLUMEs.
+    user: str = ""
+    working_folder: str = ""
+    volumes: Sequence[str] = ()
 
 
 @contextmanager
@@ -90,16 +94,20 @@ def resolve(store: Store, document: Any, architecture: str) -> Image:
 
 
 def described(config: Any, layers: Sequence[Layer]) -> Image:
-    """The image of these layers, with the variables and the history of its config."""
+    """The image of these layers, with the settings and the history of its config."""
     if config["os"] != "linux":
         raise ReadError(f"only Linux images can be read, and this is for {config['os']}")
-    variables = (text.partition("=") for text in (config.get("config") or {}).get("Env") or ())
+    settings = config.get("config") or {}
+    variables = (text.partition("=") for text in settings.get("Env") or ())
     steps = [step for step in config.get("history") or () if not step.get("empty_layer")]
     commands = (" ".join(step.get("created_by", "").split()) for step in steps)
     return Image(
         layers,
         {name: value for name, _, value in variables},
         [_ASSIGNMENT.sub("=...", without_secrets(command)) for command in commands],
+        user=str(settings.get("User") or ""),
+        working_folder=str(settings.get("WorkingDir") or ""),
+        volumes=[str(volume) for volume in settings.get("Volumes") or ()],
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -58,7 +58,7 @@ def read_root(root: str, options: ScanOptions) -> InstalledSet:
 
     with reading(root):
         tree = ImageTree([list(_entries_on_disk(root, Walker(options)))])
-        return _installation(tree, root, sha256, layers=(), variables={})
+        return _installation(tree, root, sha256, image=None)
 
 
 def _architecture(platform: str | None) -> str:
@@ -89,7 +89,7 @@ def _read_layers(image: Image, name: str, options: ScanOptions, use_cache: bool)
                 return digests(number).get(entry.path, b"")
         return b""
 
-    return _installation(tree, name, sha256, _layer_descriptions(image), image.environment)
+    return _installation(tree, name, sha256, image)
 
 
 def _layer_entries(layer: Layer, options: ScanOptions, use_cache: bool) -> list[Entry]:
@@ -118,13 +118,11 @@ def _layer_descriptions(image: Image) -> list[str]:
 
 
 def _installation(
-    tree: ImageTree,
-    name: str,
-    sha256: Callable[[str], bytes],
-    layers: Sequence[str],
-    variables: Mapping[str, str],
+    tree: ImageTree, name: str, sha256: Callable[[str], bytes], image: Image | None
 ) -> InstalledSet:
-    """The installation in a tree. `layers` describes each layer, and is empty for a root."""
+    """The installation in a tree. An unpacked root has no `image`."""
+    layers = _layer_descriptions(image) if image else []
+    container = container_of(tree, image)
     distributions, files = list_image(tree, name)
     packages = read_packages(tree, distributions, files, Evidence(sha256, tree.layer))
     errors = []
@@ -137,7 +135,7 @@ def _installation(
         numbers = [tree.layer(file.path) for file in package.files if file.has_gpu_code]
         layer = layers[max(numbers)] if numbers and layers else None
         inventory = replace(package.inventory, source=name, layer=layer)
-        placed.append((with_tritons_ptxas(inventory, tree, variables), package.placement))
+        placed.append((with_tritons_ptxas(inventory, tree, container.variables), package.placement))
     sites = [package.placement.base for package in packages if _is_python(package)]
     # A file without a fallback lies in a cache.
     names = {os.path.basename(file.path).lower() for file in files if file.fallback}
@@ -145,7 +143,7 @@ def _installation(
         name,
         tuple(inventory for inventory, _ in placed),
         errors=tuple(errors),
-        container=container_of(tree, variables),
+        container=container,
         installed=InstalledFiles(tree, tuple(placed), commonest(sites), frozenset(names)),
     )
 

@@ -11,6 +11,8 @@ from dataclasses import replace
 
 from kernelscan.model.installation import Compat, Container
 from kernelscan.model.inventory import Inventory
+from kernelscan.sources.images.driver_cache import cache_folder
+from kernelscan.sources.images.manifests import Image
 from kernelscan.sources.images.tree import ImageTree
 from kernelscan.text_files import decode
 
@@ -20,16 +22,22 @@ _LIBRARY = re.compile(r"libcuda\.so\.(\d{3}\.\d+(?:\.\d+)?)")
 _TRITON_VARIABLES = {"TRITON_PTXAS_PATH": "ptxas", "TRITON_PTXAS_BLACKWELL_PATH": "ptxas-blackwell"}
 
 
-def container_of(tree: ImageTree, variables: Mapping[str, str]) -> Container:
-    """The image's variables, with the first driver library that it brings."""
+def container_of(tree: ImageTree, image: Image | None) -> Container:
+    """What an image sets up. An unpacked root has no `image`, and so no variables and no user."""
+    if image is None:
+        return Container({}, _compat(tree, {}))
+    return Container(image.environment, _compat(tree, image.environment), cache_folder(tree, image))
+
+
+def _compat(tree: ImageTree, variables: Mapping[str, str]) -> Compat | None:
+    """The first driver library that an image brings."""
     searched = [*filter(None, variables.get("LD_LIBRARY_PATH", "").split(":")), *_configured(tree)]
     for folder in (*searched, _USUAL_FOLDER):
         for name in tree.names(folder):
             match = _LIBRARY.fullmatch(name)
             if match and (entry := tree.entry(f"{folder}/{name}")):
-                compat = Compat(folder, match[1], _branches(entry.note), folder in searched)
-                return Container(variables, compat)
-    return Container(variables)
+                return Compat(folder, match[1], _branches(entry.note), folder in searched)
+    return None
 
 
 def _configured(tree: ImageTree) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kernelscan.errors import ReadError
 from kernelscan.model.inventory import Binary
-from kernelscan.sources.images.files import Entry
+from kernelscan.sources.images.files import Entry, Permissions
 from kernelscan.sources.installed.disk import binary_among
 
 _WHITEOUT = ".wh."
@@ -29,6 +29,7 @@ class _Leaf(NamedTuple):
 class _Folder:
     """A folder's contents, by name."""
 
+    permissions: Permissions = Permissions()  # noqa: RUF009
     children: dict[str, _Folder | _Leaf] = field(default_factory=dict)
 
 
@@ -74,6 +75,13 @@ class ImageTree:
         """The entry of the regular file that a path leads to."""
         node = self._node(path)
         return node.entry if isinstance(node, _Leaf) else None
+
+    def permissions(self, path: str) -> Permissions | None:
+        """The owner and the mode of the file or the folder that a path leads to."""
+        node = self._node(path)
+        if isinstance(node, _Leaf):
+            return node.entry.permissions
+        return node.permissions if node else None
 
     def layer(self, path: str) -> int:
         """The number of the layer that wrote a file or a link; -1 if there is none."""
@@ -167,8 +175,10 @@ class ImageTree:
             parent.children[name] = _Leaf(original.entry, layer)
         elif entry.kind != "folder":
             parent.children[name] = _Leaf(entry, layer)
-        elif not isinstance(parent.children.get(name), _Folder):
-            parent.children[name] = _Folder()
+        elif isinstance(present := parent.children.get(name), _Folder):
+            present.permissions = entry.permissions
+        else:
+            parent.children[name] = _Folder(entry.permissions)
 
     def _make_folder(self, path: str) -> _Folder:
         names = self._resolve(path)

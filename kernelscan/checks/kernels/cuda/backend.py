@@ -9,13 +9,14 @@ from kernelscan.checks.kernels.backend import Backend
 from kernelscan.checks.kernels.context import PackageContext
 from kernelscan.checks.kernels.cuda import (
     advice,
+    cache,
     container,
     loading,
     module_kinds,
     package_findings,
 )
 from kernelscan.checks.kernels.cuda.check import CudaCheck
-from kernelscan.checks.verdict import Finding, Verdict
+from kernelscan.checks.verdict import Finding, Rule, Verdict
 from kernelscan.devices.naming import AnyGpu
 from kernelscan.devices.nvidia import drivers, gpus, tables
 from kernelscan.devices.nvidia.device import Device
@@ -64,9 +65,12 @@ class Cuda(Backend[Device]):
         return container.inside(image, host)
 
     def shared_findings(self, verdicts: Sequence[Verdict], device: Device) -> Iterable[Finding]:
-        if len([verdict for verdict in verdicts if verdict.cache_bytes]) < 2:
-            return ()
-        return package_findings.cache_overflow(stall.total(verdicts), device)
+        if len([verdict for verdict in verdicts if verdict.cache_bytes]) > 1:
+            yield from cache.overflow(stall.total(verdicts), device)
+        stalls = all(verdicts) and any(verdict.cache_remedy for verdict in verdicts)
+        rules = {finding.rule for verdict in verdicts for finding in verdict.findings}
+        if stalls and Rule.CACHE_UNWRITABLE not in rules:
+            yield from cache.unusable(device)
 
     def loads(self, group: ModuleGroup, library: Library, device: Device) -> bool:
         return loading.decide(group, library, device).outcome.runs

@@ -10,6 +10,7 @@ from dataclasses import replace
 from kernelscan.checks.kernels import known_libraries, roles, stall
 from kernelscan.checks.kernels.context import PackageContext
 from kernelscan.checks.kernels.cuda import (
+    cache,
     compilers,
     exemption_findings,
     library_findings,
@@ -77,10 +78,14 @@ class CudaCheck:
         )
         findings = [
             *self._findings(assessment, device, most_kernels),
-            *package_findings.cache_overflow(cost, device),
+            *cache.overflow(cost, device),
             *package_findings.assumed_driver(device, assessment.outcome),
             *notes,
         ]
+        stalls = assessment.outcome in (Outcome.RECOMPILE, Outcome.JIT)
+        # An installation says this once, for all of its packages.
+        if stalls and self._context.is_alone:
+            findings += cache.unusable(device)
         return replace(
             verdict,
             summary=self._summary(assessment, findings, cost, device),
@@ -90,6 +95,7 @@ class CudaCheck:
             typical_stall_seconds=cost.typical_seconds,
             largest_module_seconds=cost.largest_module_seconds,
             cache_bytes=cost.cache_bytes,
+            cache_remedy=cache.remedy(cost, device, package) if stalls else None,
             minimum_driver=minimum_driver,
         )
 

@@ -36,7 +36,9 @@ _NOT_RUN = " This follows NVIDIA's sources, and was not run."
 
 def inside(container: Container, host: Device) -> tuple[Device, tuple[Finding, ...]]:
     """The device as an image's programs see it, and what the image has against the host."""
-    device = host._replace(jit=JitSettings.from_environment(container.variables))
+    device = host._replace(
+        jit=JitSettings.from_environment(container.variables), cache=container.cache
+    )
     # An assumed driver says nothing of the host.
     if not host.driver.name:
         return device, ()

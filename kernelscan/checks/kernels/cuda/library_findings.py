@@ -212,9 +212,8 @@ def stalls(result: LibraryResult, device: Device, is_dependency: bool) -> Iterat
             library=result.library.path,
             message=f"the driver {verb} {amount} of {wording.listed(sources)} {kind} for {gpu} in "
             f"{where}: {_duration(cost, result)}, and {wording.size(cost.cache_bytes)} of cache.",
-            installer_advice="expect no error but a pause, again in every container with an empty "
-            "cache. Keep CUDA_CACHE_PATH on a persistent volume, or use a build that includes "
-            f"{gpu.compute_capability}.",
+            installer_advice="expect a pause and no error. Keep the cache in CUDA_CACHE_PATH, or "
+            f"use a build that includes {gpu.compute_capability}.",
             maintainer_advice=advice.add_sass(gpu.arch),
             outcome=outcome,
             modules=count_modules(items),

@@ -1,22 +1,15 @@
-"""Findings about a package as a whole: its driver, its cache and what was not judged."""
+"""Findings about a package as a whole: its driver, and what was not judged."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from kernelscan import wording
 from kernelscan.checks.kernels.context import PackageContext
 from kernelscan.checks.kernels.cuda import advice
 from kernelscan.checks.kernels.findings import link_inputs, not_judged_note
-from kernelscan.checks.kernels.stall import Stall
 from kernelscan.checks.verdict import Finding, Outcome, Rule
 from kernelscan.devices.nvidia import tables
-from kernelscan.devices.nvidia.device import (
-    DEFAULT_CACHE_BYTES,
-    JETSON_CACHE_BYTES,
-    LARGEST_CACHE_BYTES,
-    Device,
-)
+from kernelscan.devices.nvidia.device import Device
 from kernelscan.model.inventory import Inventory
 
 
@@ -112,31 +105,3 @@ def not_judged(package: Inventory, context: PackageContext) -> Iterator[Finding]
             "hands code to the driver itself; any that it makes at run time was not judged.",
         )
     yield from link_inputs(package)
-
-
-def cache_overflow(cost: Stall, device: Device) -> Iterator[Finding]:
-    """A warning if the compiled code does not fit into the driver's cache."""
-    limit = device.jit.cache_bytes
-    if limit is None:
-        limit = JETSON_CACHE_BYTES if tables.is_jetson(device.gpu.arch) else DEFAULT_CACHE_BYTES
-    if cost.cache_bytes <= limit:
-        return
-    kind = "default cache" if device.jit.cache_bytes is None else "cache"
-    problem = f"exceeds the {wording.size(limit)} {kind}" if limit else "is not cached here"
-    steps = [] if limit else ["unset CUDA_CACHE_DISABLE"]
-    if limit < LARGEST_CACHE_BYTES:
-        steps.append(f"set CUDA_CACHE_MAXSIZE={LARGEST_CACHE_BYTES}")
-    fix = f"{' and '.join(steps)}, which is the maximum."
-    if cost.cache_bytes > LARGEST_CACHE_BYTES:
-        fix = (
-            f"no cache can hold all of it, so use a build that includes "
-            f"{device.gpu.compute_capability}. Most jobs load only a part of it."
-        )
-    yield Finding(
-        rule=Rule.CACHE_OVERFLOW,
-        severity="warning",
-        message=f"the code compiled for {device.gpu} (up to {wording.size(cost.cache_bytes)}) "
-        f"{problem}, so the stall can return on every run.",
-        installer_advice=fix,
-        maintainer_advice=advice.add_sass(device.gpu.arch),
-    )
