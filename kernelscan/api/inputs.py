@@ -9,6 +9,7 @@ from typing import IO, Any
 
 from kernelscan.api.results import Package
 from kernelscan.arguments import one_or_many, wrong_type
+from kernelscan.binary.module import every_module
 from kernelscan.errors import UsageError
 from kernelscan.sources import requests
 from kernelscan.sources.files.work import ScanOptions
@@ -27,7 +28,7 @@ def reader(
     library_path: Folders = None,
 ) -> Reader:
     """A reader for the keywords that the public functions share."""
-    options = ScanOptions(name_kernels=(lambda images: True) if all_kernels else None)
+    options = ScanOptions(name_kernels=every_module if all_kernels else None)
     traces = [path_text(trace, "each trace of workload") for trace in one_or_many(workload or ())]
     folders = None
     if library_path is not None:

@@ -15,7 +15,7 @@ from kernelscan.errors import ReadError
 from kernelscan.model.inventory import OutsideLink
 from kernelscan.sources.files.blob import Blob, FileBlob
 from kernelscan.sources.files.members import Container, Member, Result
-from kernelscan.sources.files.work import ScanOptions, in_processes
+from kernelscan.sources.files.work import ScanOptions
 
 
 @dataclass(eq=False)
@@ -86,7 +86,10 @@ class Folder(Container):
     def map(
         self, members: Sequence[Member], work: Callable[[Member], Result], options: ScanOptions
     ) -> list[Result]:
-        return in_processes(members, lambda member: member.size, work, options)
+        # Imported late, because a scan of a wheel starts no process.
+        from kernelscan.sources.files.processes import in_processes
+
+        return in_processes(members, work, options)
 
     def _visit(self, entry: _Entry, waiting: list[_Entry], links: list[_Entry]) -> None:
         status = os.stat(entry.path)

@@ -1,22 +1,17 @@
-"""The options of a scan, and spreading its work over threads or processes."""
+"""The options of a scan, and spreading its work over threads."""
 
 from __future__ import annotations
 
 import os
-import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from kernelscan import limits
 from kernelscan.binary.module import NameKernels, Naming, Traced
 from kernelscan.binary.window import Chunks
 from kernelscan.errors import ReadError
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,7 +19,6 @@ Result = TypeVar("Result")
 # More threads add memory but no speed: one member is usually most of a wheel.
 _MOST_DEFAULT_JOBS = 4
 _THREADS_PAY_ABOVE = 4 * limits.MIB
-_PROCESSES_PAY_ABOVE = 512 * limits.MIB
 _READ_AHEAD_CHUNKS = 4
 
 
@@ -51,6 +45,10 @@ class Progress:
 
     def close(self) -> None:
         """Show nothing from now on."""
+
+    def __reduce__(self) -> tuple[type[Progress], tuple[()]]:
+        """A worker process gets a listener that ignores it."""
+        return Progress, ()
 
 
 @dataclass(frozen=True)
@@ -147,68 +145,3 @@ def _start(thread: threading.Thread) -> None:
         thread.start()
     except RuntimeError:
         raise ReadError("cannot start another thread; try --jobs 1") from None
-
-
-def in_processes(
-    items: Sequence[Item],
-    size: Callable[[Item], int],
-    work: Callable[[Item], Result],
-    options: ScanOptions,
-) -> list[Result]:
-    """The results of `work` on each item, in the order given, from forked processes.
-
-    This is for mapped files: with nothing to inflate, threads would gain nothing.
-    """
-    results: dict[int, Result] = {}
-    sizes = [size(item) for item in items]
-    # Elsewhere a new process has to import everything again, which costs what it would save.
-    if sys.platform == "linux" and options.jobs > 1 and sum(sizes) > _PROCESSES_PAY_ABOVE:
-        with suppress(OSError, ImportError):  # No shared memory, or no more processes.
-            results = _in_forks(sizes, lambda index: work(items[index]), options)
-    # Whatever no child delivered is read here, so that no file is ever left out.
-    return [results[i] if i in results else work(item) for i, item in enumerate(items)]
-
-
-def _in_forks(
-    sizes: Sequence[int], work: Callable[[int], Result], options: ScanOptions
-) -> dict[int, Result]:
-    """The results by index, without those of any child that failed."""
-    import multiprocessing
-
-    if multiprocessing.current_process().daemon:
-        return {}  # It may have no children.
-    context = multiprocessing.get_context("fork")
-    order = sorted(range(len(sizes)), key=lambda index: -sizes[index])
-    taken = context.Value("q", 0)
-
-    def drain() -> dict[int, Result]:
-        results: dict[int, Result] = {}
-        previous = -1
-        while True:
-            with taken.get_lock():
-                position = taken.value
-                taken.value += 1
-            # The others cannot report their own progress.
-            options.progress.advance(sum(sizes[index] for index in order[previous + 1 : position]))
-            previous = position
-            if position >= len(order):
-                return results
-            results[order[position]] = work(order[position])
-
-    def run_child(receiver: Connection, sender: Connection) -> None:
-        options.progress.close()
-        receiver.close()  # Sending then fails, instead of waiting, if the parent is gone.
-        with suppress(Exception):
-            sender.send(drain())
-
-    receivers = []
-    for _ in range(options.jobs - 1):
-        receiver, sender = context.Pipe(duplex=False)
-        context.Process(target=run_child, args=(receiver, sender), daemon=True).start()
-        sender.close()
-        receivers.append(receiver)
-    results = drain()
-    for receiver in receivers:
-        with receiver, suppress(EOFError):
-            results |= receiver.recv()
-    return results

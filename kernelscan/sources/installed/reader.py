@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from functools import partial
 
 from kernelscan.binary.reader import FileFacts
 from kernelscan.errors import ReadError, UsageError, reading
@@ -83,17 +84,9 @@ def read_environment(layout: Layout, options: ScanOptions) -> InstalledSet:
 
 def _scan(listing: Listing, source: str, options: ScanOptions) -> list[ScannedFile]:
     """Read each file once, and keep every name of those that hold compiled code."""
-
-    def read(file: Member) -> tuple[list[FileFacts], ReadError | None]:
-        try:
-            with reading(source):
-                return [facts.moved(file.name, "") for facts in Walker(options).read(file)], None
-        except ReadError as error:
-            return [], error
-
     files = listing.files()
     options.progress.expect(source, sum(file.size for file in files))
-    results = listing.folder.map(list(files), read, options)
+    results = listing.folder.map(list(files), partial(_read, source, options), options)
     scanned = []
     for (file, names), (facts, error) in zip(files.items(), results, strict=True):
         if not facts and not error:
@@ -105,3 +98,13 @@ def _scan(listing: Listing, source: str, options: ScanOptions) -> list[ScannedFi
             if facts:
                 listing.tree.remember(path, facts)
     return scanned
+
+
+def _read(
+    source: str, options: ScanOptions, file: Member
+) -> tuple[list[FileFacts], ReadError | None]:
+    try:
+        with reading(source):
+            return [facts.moved(file.name, "") for facts in Walker(options).read(file)], None
+    except ReadError as error:
+        return [], error

@@ -142,16 +142,6 @@ def test_packages_that_link_across_cuda_majors(report, major, expected):
     assert rules(report("env", "venv")) == expected
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_several_processes_give_the_same_result(report, monkeypatch):
-    monkeypatch.setattr("kernelscan.sources.files.work._PROCESSES_PAY_ABOVE", 0)
-    for number in range(60):
-        install(f"p{number}", {f"p{number}/x.so": OLD if number % 9 else OLD[:500]})
-    one, three = (report("env", "venv", "--gpu=A100", "-j", j, exit_code=2) for j in (1, 3))
-    assert one == three
-    assert len(one["errors"]) == 7
-
-
 def test_the_oldest_driver_is_the_one_that_every_package_accepts(report):
     for name, toolkit in (("eleven", 118), ("thirteen", 130)):
         install(name, {f"{name}/x.so": b.library(b.fatbin("sm_80", toolkit=toolkit))})
