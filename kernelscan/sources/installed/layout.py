@@ -7,6 +7,7 @@ import os
 import re
 import site
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from kernelscan.errors import ReadError
@@ -49,6 +50,22 @@ def with_python_path(layout: Layout) -> Layout:
 
 def active_prefix() -> str | None:
     return os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+
+
+def is_conda_base_active() -> bool:
+    """Whether the active environment is the one that conda activates in every new shell."""
+    return not os.environ.get("VIRTUAL_ENV") and os.environ.get("CONDA_DEFAULT_ENV") == "base"
+
+
+def nearest_venv() -> str | None:
+    """The .venv in the working folder or the nearest above it, or the venv that this lies in."""
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if os.path.isfile(folder / "pyvenv.cfg"):
+            return os.path.relpath(folder)
+        if is_self_contained(str(folder / ".venv")):
+            return os.path.relpath(folder / ".venv")
+    return None
 
 
 def own_layout() -> Layout:

@@ -19,6 +19,8 @@ from kernelscan.sources.installed.layout import (
     Layout,
     active_prefix,
     find_layout,
+    is_conda_base_active,
+    nearest_venv,
     own_layout,
     with_python_path,
 )
@@ -31,23 +33,32 @@ _SOURCE_NOT_FOUND = "it is an editable install whose source folder was not found
 
 
 def read_requested(path: str | None, conda_name: str | None, options: ScanOptions) -> InstalledSet:
-    """Read the environment with this path or conda name, or else the active one."""
+    """Read the environment with this path or conda name, or else the default one."""
     if path and conda_name:
         raise UsageError("give an environment's path or its name, not both")
     if conda_name:
         path = conda_prefix(conda_name)
     if path:
         return read_environment(find_layout(path), options)
-    if active := active_prefix():
+    return _read_default(options)
+
+
+def _read_default(options: ScanOptions) -> InstalledSet:
+    """Read the environment that the user most likely means, in uv's order."""
+    active, project = active_prefix(), nearest_venv()
+    if active and not (project and is_conda_base_active()):
         return read_environment(with_python_path(find_layout(active)), options)
-    # With none active, kernelscan's own is meant only if it is the one with the GPU packages.
-    own = read_environment(with_python_path(own_layout()), options)
-    if own.errors or any(package.vendors for package in own.packages):
-        return own
+    # Nobody chose conda's base or kernelscan's own, so they count only if they have GPU packages.
+    at_hand = find_layout(active) if active else own_layout()
+    found = read_environment(with_python_path(at_hand), options)
+    if found.errors or any(package.vendors for package in found.packages):
+        return found
+    if project:
+        return read_environment(with_python_path(find_layout(project)), options)
     nearby = [folder for folder in (".venv", "venv") if os.path.isdir(folder)]
     example = nearby[0] if nearby else "PATH"
     raise UsageError(
-        f"no environment is active, and kernelscan's own ({own.name}) has no GPU code; activate "
+        f"no environment is active, and kernelscan's own ({found.name}) has no GPU code; activate "
         f"yours, or name it: 'kernelscan env {example}', or 'kernelscan env -n NAME' for conda"
     )
 

@@ -272,7 +272,7 @@ def test_a_project_near_a_command_is_still_a_project(index, cli):
 
 
 def test_a_conda_environment_by_its_name(cli, report, monkeypatch):
-    monkeypatch.setenv("HOME", os.getcwd())
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", os.getcwd())
     monkeypatch.delenv("CONDA_PREFIX", raising=False)
     for prefix in ("miniforge3", "miniforge3/envs/train", "elsewhere/envs/serve"):
         os.makedirs(f"{prefix}/conda-meta")
