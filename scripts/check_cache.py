@@ -42,12 +42,15 @@ class Case(NamedTuple):
     filled_by: int | None = None
     after: str = ""
     user: int = USER
+    # How many copies of the job make the first run.
+    at_once: int = 1
     # The initialised data of each module, which makes its entry large at little cost.
     megabytes: int = 0
 
 
 CASES = (
     Case("the printed variables"),
+    Case("filled by four jobs at once", at_once=4),
     Case("a folder whose parents are missing", "CUDA_CACHE_PATH={}/a/b/c"),
     Case("a relative path", "CUDA_CACHE_PATH=cuda"),
     Case("a file in the folder's place", before="touch cuda"),
@@ -156,13 +159,14 @@ def try_case(case, scratch):
     subprocess.run(case.before, shell=True, cwd=folder, check=True)
     cold = run(case, folder, case.filled_by)[1] if case.filled_by is not None else None
     subprocess.run(case.after, shell=True, cwd=folder, check=True)
-    rules, first = run(case, folder, case.user)
+    with ThreadPoolExecutor(case.at_once) as pool:
+        rules, first = max(pool.map(lambda _: run(case, folder, case.user), range(case.at_once)))
     _, second = run(case, folder, case.user)
     stored = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
     if os.path.ismount(folder / "cuda") or "mount" in case.after:
         subprocess.run(["umount", folder / "cuda"], check=True)
     shutil.rmtree(folder)
-    agrees = (second < 0.6 * (cold or first)) != bool(rules)
+    agrees = (second < 0.5 * (cold or first)) != bool(rules)
     print(
         f"{case.name:38} {first:6.2f} s {second:6.2f} s {stored:11} bytes  "
         f"{' '.join(rules) or 'no warning'}{'' if agrees else '  DISAGREES'}",
