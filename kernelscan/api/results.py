@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
 from kernelscan.arguments import DriverName, GpuName, GpuNames, expect, gpu_text
-from kernelscan.checks.kernels.installation import InstallationCheck
+from kernelscan.checks.installation import InstallationCheck
 from kernelscan.checks.loader.needs import installation_needs, package_needs
 from kernelscan.checks.verdict import Finding, InstallationVerdict, Outcome, Verdict
 from kernelscan.errors import UsageError

@@ -47,6 +47,8 @@ def read_imports(tables: PeTables) -> tuple[Import, ...]:
     import lief
 
     lief.logging.disable()
+    # The command skips the last garbage collection, which LIEF would report as a leak.
+    lief.disable_leak_warning()
     parsed = lief.PE.parse(decompress(tables.packed_imports))
     imports = []
     if parsed is not None:

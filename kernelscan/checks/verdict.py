@@ -16,6 +16,8 @@ from kernelscan.wording import plain
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+# The label of a command among a finding's fixes.
+RUN = "Run"
 
 
 class _Named(str, Enum):
@@ -141,12 +143,14 @@ LOADING_RULES = (
 
 
 class Remedy(NamedTuple):
-    """The steps that end a loading fault, in their order. All are empty if none is known."""
+    """The steps that end a fault, in their order. All are empty if none is known."""
 
-    uninstall: tuple[str, ...] = ()
-    # Requirements whose files are to be written again, and those that are new or change.
-    reinstall: tuple[str, ...] = ()
+    # Requirements that are new or change, names to remove, and releases to write again.
     install: tuple[str, ...] = ()
+    uninstall: tuple[str, ...] = ()
+    reinstall: tuple[str, ...] = ()
+    # Pairs of a canonical name and an index, for those that must come from a particular one.
+    sources: tuple[tuple[str, str], ...] = ()
     # Folders to put on the library path, and to take off it.
     add_folders: tuple[str, ...] = ()
     remove_folders: tuple[str, ...] = ()
@@ -172,8 +176,9 @@ class Finding:
     inferred: bool = False
     # The message in a few words, for a summary.
     brief: str = ""
-    # For a loading fault, what `installer_advice` says in words.
+    # For a loading fault: the steps that `installer_advice` describes, and what to type for them.
     remedy: Remedy = Remedy()  # noqa: RUF009
+    commands: tuple[str, ...] = ()
 
     def without_effect(self) -> Finding:
         """A copy with the same words, standing for no outcome and failing no check."""
@@ -200,6 +205,7 @@ class Finding:
         if self.installer_advice:
             label = "If you install it" if self.maintainer_advice else "Next"
             fixes.append((label, self.installer_advice))
+        fixes += [(RUN, command) for command in self.commands]
         if self.maintainer_advice:
             fixes.append(("If you build it", self.maintainer_advice))
         return fixes
@@ -207,6 +213,11 @@ class Finding:
     @property
     def headline(self) -> str:
         return f"{self.library}: {self.message}" if self.library else self.message
+
+    @property
+    def stops_loading(self) -> bool:
+        """Whether it is an error of the loading check, and so holds on every GPU."""
+        return self.rule in LOADING_RULES and self.outcome is not None and not self.outcome.runs
 
     def details(self, most_kernels: int | None = 3) -> list[tuple[str, str]]:
         """Labelled lines that follow the headline in every format."""

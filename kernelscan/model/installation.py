@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -31,6 +31,19 @@ class Unjudged(NamedTuple):
     may_hold_kernels: bool = True
 
 
+class UvProject(NamedTuple):
+    """A project whose packages uv restores from pyproject.toml at every `uv run`."""
+
+    folder: str
+    is_working_folder: bool
+    # For each dependency that it declares, by canonical name: the flags of its section for
+    # `uv add`, such as ("--group", "dev").
+    sections: Mapping[str, tuple[str, ...]]
+    # The canonical names under [tool.uv.sources].
+    with_source: frozenset[str]
+    default_index: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Origin:
     """How an installation came about, and so how it can be changed."""
@@ -45,6 +58,13 @@ class Origin:
     # The requirements that were typed, by canonical name, and the files that were named.
     requested: Mapping[str, str] = field(default_factory=dict)
     files: tuple[str, ...] = ()
+    project: UvProject | None = None
+    # The program to install with, for an embedded Python that has no pip and cannot get one.
+    uv_for_lack_of_pip: str | None = None
+
+    @property
+    def is_windows(self) -> bool:
+        return (self.platform or "").startswith("win")
 
 
 class Compat(NamedTuple):
@@ -100,6 +120,14 @@ class Placement:
     def path_of(self, path: str) -> str:
         """The tree's path for a `Binary.path` of this package."""
         return self.elsewhere.get(path) or posixpath.join(self.base, path)
+
+    def after_uninstalling(self, titles: Collection[str]) -> Placement:
+        """The placement without some other packages, which take along what they overwrote."""
+        gone = tuple(each.path for each in self.overwritten if each.by in titles)
+        if not gone:
+            return self
+        overwritten = tuple(each for each in self.overwritten if each.by not in titles)
+        return replace(self, overwritten=overwritten, missing=self.missing + gone)
 
 
 @dataclass(frozen=True)
@@ -190,6 +218,8 @@ class InstalledSet:
         removed = []
         for found, placement in unmatched:
             removed += [placement.path_of(binary.path) for binary in found.binaries]
+        uninstalled = {found.title for found, _ in unmatched}
+        placements = [placement.after_uninstalling(uninstalled) for placement in placements]
         return _Changes(tuple(placements), tuple(removed))
 
     def _site_packages(self) -> str:

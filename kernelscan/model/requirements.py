@@ -54,6 +54,12 @@ def name_of(text: str) -> str:
     return canonical_name(match[0]) if match else ""
 
 
+def extra_of(text: str) -> str | None:
+    """The extra for which a line of Requires-Dist holds, if it is for one."""
+    match = _EXTRA.search(text)
+    return match[1] if match else None
+
+
 def required_names(package: Inventory) -> set[str]:
     """The canonical names of what it needs without any extra."""
     return {name_of(text) for text in package.requires if not _EXTRA.search(text)}
@@ -83,8 +89,7 @@ def edges(packages: Sequence[Inventory]) -> Iterator[Edge]:
 def _requirements_by_extra(package: Inventory) -> dict[str | None, list[str]]:
     by_extra: dict[str | None, list[str]] = defaultdict(list)
     for text in package.requires:
-        match = _EXTRA.search(text)
-        by_extra[match[1] if match else None].append(text)
+        by_extra[extra_of(text)].append(text)
     return by_extra
 
 

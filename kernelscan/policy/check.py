@@ -105,7 +105,7 @@ def _counted_findings(
         elif effect is Outcome.NO_CUDA_CODE and not settings.devices:
             # A package need not have code for a GPU that was only detected.
             yield finding.without_effect()
-        elif finding.outcome.runs or finding.outcome is effect:
+        elif finding.outcome.runs or finding.outcome <= effect:
             yield finding
         else:
             yield replace(finding, outcome=effect)
@@ -120,7 +120,10 @@ def _package_findings(prediction: Prediction, index: int) -> Iterator[Finding]:
     # A verdict already says what was not judged for its vendor.
     if not prediction.verdicts:
         for vendor in prediction.vendors:
-            yield from prediction.kernels.package_checks[index].not_judged(vendor)
+            yield from prediction.checks.package_checks[index].not_judged(vendor)
+        # What is wrong inside an installation fails without a GPU too.
+        faults = prediction.checks.loading_faults(prediction.vendors[0])
+        yield from (fault.finding for fault in faults if fault.package == index)
     yield from unread_files(package, prediction.settings.strict)
     yield from outside_links(package)
 

@@ -198,7 +198,7 @@ def _cause(overall: InstallationVerdict) -> Finding | None:
 
 
 def _relations(prediction: Prediction, vendor: Vendor) -> tuple[Relations, ...]:
-    graph = prediction.kernels.dependencies(vendor)
+    graph = prediction.checks.dependencies(vendor)
     required_by_framework = set(graph.required_by(graph.frameworks))
     return tuple(
         Relations(

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from kernelscan.checks.installation import InstallationCheck
 from kernelscan.checks.kernels import variants
-from kernelscan.checks.kernels.installation import InstallationCheck
 from kernelscan.checks.kernels.package import PackageCheck, backend_of
 from kernelscan.checks.loader.needs import installation_needs, package_needs
 from kernelscan.checks.verdict import Finding, Outcome, Verdict

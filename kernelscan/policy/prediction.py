@@ -1,10 +1,10 @@
-"""The kernel check of one subject, set up for the GPUs and vendors that its settings ask about."""
+"""The checks of one subject, set up for the GPUs and vendors that its settings ask about."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kernelscan.checks.kernels.installation import InstallationCheck
+from kernelscan.checks.installation import InstallationCheck
 from kernelscan.checks.verdict import InstallationVerdict, Verdict
 from kernelscan.devices.naming import AnyDevice
 from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor
@@ -13,32 +13,35 @@ from kernelscan.policy.subject import Subject
 
 
 class Prediction:
-    """What a subject's kernels do on each GPU. It lives only as long as the check."""
+    """What a subject does on each GPU. It lives only as long as the check."""
 
     def __init__(self, subject: Subject, all_kernels: bool) -> None:
         self.subject = subject
         self.packages = subject.installation.packages
-        self.kernels = InstallationCheck(
-            subject.installation, strict=subject.settings.strict, all_kernels=all_kernels
+        self.checks = InstallationCheck(
+            subject.installation,
+            strict=subject.settings.strict,
+            all_kernels=all_kernels,
+            checks_loading=not subject.is_wheel,
         )
-        self.made_for = self.packages[0].vendors if subject.is_wheel else self.kernels.vendors
+        self.made_for = self.packages[0].vendors if subject.is_wheel else self.checks.vendors
         self.settings = subject.settings.for_vendors(self.made_for)
         self.devices: list[AnyDevice] = []
         if not subject.is_wheel_diff:
             self.devices = self.settings.devices_for(self.made_for, subject.detected)
         self.vendors = _reported_vendors(self.made_for, self.settings, self.devices)
-        self.verdicts = tuple(self.kernels.verdict(device) for device in self.devices)
+        self.verdicts = tuple(self.checks.verdict(device) for device in self.devices)
         self._matrices: dict[Vendor, list[InstallationVerdict]] = {}
 
     def matrix(self, vendor: Vendor) -> list[InstallationVerdict]:
         """The whole subject's verdict on every kind of GPU that it can be installed on."""
         if vendor not in self._matrices:
-            self._matrices[vendor] = self.kernels.matrix(vendor, self.settings.parsed_driver)
+            self._matrices[vendor] = self.checks.matrix(vendor, self.settings.parsed_driver)
         return self._matrices[vendor]
 
     def package_matrix(self, index: int, vendor: Vendor) -> list[Verdict]:
         """One package's verdict on every kind of GPU."""
-        return self.kernels.package_checks[index].matrix(vendor, self.settings.parsed_driver)
+        return self.checks.package_checks[index].matrix(vendor, self.settings.parsed_driver)
 
 
 def _reported_vendors(

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from kernelscan import wording
-from kernelscan.checks.verdict import Contribution, Finding, Outcome, Rule
+from kernelscan.checks.verdict import LOADING_RULES, Contribution, Finding, Outcome, Rule
 from kernelscan.policy.result import Diagnostic, GpuResult, Result
 from kernelscan.report.document import Answer, Block, Detail, Fields
 from kernelscan.report.tables import workload_line
@@ -33,6 +33,7 @@ _NOTES_SHOWN = (
     Rule.CACHE_UNWRITABLE,
 )
 _ABOUT_THE_MACHINE = Rule.GFX_OVERRIDE, Rule.INTEGRATED_GPU, Rule.CACHE_UNWRITABLE
+_SIGNS_OF_A_LOADING_FAULT = Rule.MIXED_CUDA_MAJORS, Rule.CPU_ONLY_BUILD
 
 
 class InstallationAnswer:
@@ -42,6 +43,7 @@ class InstallationAnswer:
         self._gpu = gpu
         self._verdict = gpu.verdict
         self._cause = gpu.cause
+        self._stops_loading = gpu.cause is not None and gpu.cause.stops_loading
         self._packages = [relations.package for relations in gpu.relations]
         self._has_workload = any(package.workload for package in self._packages)
         self._has_suggestion = result.suggestion is not None
@@ -88,12 +90,14 @@ class InstallationAnswer:
             *self._moves_with_it(),
             *self._without_fault(),
             *self._on_demand(),
-            ("Needs", f"{self._needs} from the host" if self._needs else ""),
+            *self._host_needs(),
             *self._other_findings(),
         ]
-        if not self._has_suggestion:
-            rows.append(("Next", self._gpu.next_step))
-        yield Fields([(label, _clipped(text)) for label, text in rows if text])
+        rows = [(label, _clipped(text)) for label, text in rows if text]
+        if self._has_suggestion or not self._gpu.next_step:
+            yield Fields(rows)
+        else:
+            yield Fields([*rows, ("Next", self._gpu.next_step)], cause.commands if cause else ())
 
     def _sentence(self) -> str:
         """The sentence that follows the outcome."""
@@ -110,6 +114,8 @@ class InstallationAnswer:
             work = _STALL_CAUSES[cause.rule] if cause else "the driver compiles code"
             return f"it runs, after {work} at first use, mostly of {own.package}"
         name = own.package
+        if cause and cause.stops_loading:
+            return f"{name} {cause.brief}"
         if owner != self._culprit:
             name += f", which {self._packages[owner].title} pins,"
         if cause and cause.brief and own.outcome >= Outcome.FAILS:
@@ -175,6 +181,8 @@ class InstallationAnswer:
         """The packages that pins tie to the one to change."""
         if self._culprit is None or self._culprit in self._verdict.uncovered:
             return
+        if self._stops_loading:
+            return
         owner = self._gpu.relations[self._verdict.contributions[self._culprit].owner]
         name = owner.package.name
         parts = []
@@ -219,6 +227,11 @@ class InstallationAnswer:
         if slow:
             yield "On demand", f"stalls if it is used: {wording.listed(slow)}"
 
+    def _host_needs(self) -> Iterator[Row]:
+        # After a loading fault, what it needs would only repeat the cause.
+        if self._needs and not self._stops_loading:
+            yield "Needs", f"{self._needs} from the host"
+
     def _other_findings(self) -> Iterator[Row]:
         most = self._most_findings
         ignored = dict.fromkeys(
@@ -231,7 +244,8 @@ class InstallationAnswer:
         for diagnostic in others[:most]:
             finding = diagnostic.finding
             text, fix = _described(finding), finding.installer_advice
-            if fix and finding.rule in _ABOUT_THE_MACHINE:
+            fits = finding.rule in LOADING_RULES and len(text) + len(fix) < _LONGEST_TEXT
+            if fix and (fits or finding.rule in _ABOUT_THE_MACHINE):
                 text += f" {fix[0].upper()}{fix[1:]}"
             yield diagnostic.level.title(), text
         yield "More", wording.listed(dict.fromkeys(each.finding.rule for each in others[most:]))
@@ -257,6 +271,8 @@ class InstallationAnswer:
         if self._cause and finding.message == self._cause.message:
             return False
         if diagnostic.level == "note" and finding.rule not in _NOTES_SHOWN:
+            return False
+        if self._stops_loading and finding.rule in _SIGNS_OF_A_LOADING_FAULT:
             return False
         if diagnostic.verdict is None:
             return True
@@ -284,10 +300,24 @@ class InstallationAnswer:
         return wording.listed((self._packages[index].name for index in indexes), self._most_names)
 
 
+def loading_answers(result: Result) -> Iterator[Block]:
+    """The answer for each package that will not load, in a report that names no GPU."""
+    for package in result.packages:
+        errors = [each for each in package.diagnostics if each.finding.stops_loading]
+        cause = next((each.finding for each in errors if not each.ignored_by), None)
+        if cause and cause.outcome:
+            lines = [f"{package.package.title} {cause.brief}"]
+            lines += [f'"{cause.error}"'] if cause.error else []
+            yield Answer(cause.outcome, cause.outcome, lines)
+            rows = [("Why", _clipped(_described(cause))), ("Next", cause.installer_advice)]
+            yield Fields(rows, cause.commands)
+
+
 def _described(finding: Finding) -> str:
     """A finding on one line, with its library's file name and its rule."""
     name = (finding.library or "").removesuffix("*").rstrip("/").rpartition("/")[2]
-    where = f"{name}: " if name else ""
+    # The loading check names its files in the message.
+    where = f"{name}: " if name and finding.rule not in LOADING_RULES else ""
     return f"{where}{finding.message} [{finding.rule}{', inferred' if finding.inferred else ''}]"
 
 

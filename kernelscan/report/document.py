@@ -66,6 +66,8 @@ class Fields:
     """Labelled lines."""
 
     rows: Sequence[tuple[str, str]]
+    # Commands to copy, which continue the last row.
+    commands: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -148,8 +148,8 @@ def _drawn(block: Block, level: int = 2) -> str:
             return f"<p>{_lines(lines)}</p>"
         case document.Answer(outcome, label, lines):
             return f"<p>{_badge(outcome, label)} {_lines(lines)}</p>"
-        case document.Fields(rows):
-            return _fields(rows)
+        case document.Fields(rows, commands):
+            return _fields(rows) + "".join(f"<pre>{_text(each)}</pre>" for each in commands)
         case document.Command(text):
             return f"<pre>{_text(text)}</pre>"
         case document.Table(header, rows):

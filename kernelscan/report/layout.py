@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from kernelscan import wording
-from kernelscan.checks.verdict import Outcome, Verdict, joint_releases
+from kernelscan.checks.verdict import LOADING_RULES, Outcome, Verdict, joint_releases
 from kernelscan.model.inventory import targets_of
 from kernelscan.model.targets import processor_of
 from kernelscan.model.vendors import VENDORS
@@ -18,8 +18,8 @@ from kernelscan.policy.result import (
     Search,
 )
 from kernelscan.report import tables
-from kernelscan.report.answer import InstallationAnswer
 from kernelscan.report.cache_remedy import cache_remedy
+from kernelscan.report.answer import InstallationAnswer, loading_answers
 from kernelscan.report.document import (
     LOCAL_MARK,
     Block,
@@ -256,6 +256,7 @@ def _on_every_gpu(result: Result, installation: InstallationResult) -> Iterator[
     count = wording.counted(len(result.packages), "package")
     yield Heading(installation.name, ", ".join([count, *_needs(matrix, is_matrix=True)]))
     yield from host_needs(installation)
+    yield from loading_answers(result)
     yield matrix_table(vendor, matrix)
     yield from _assumptions(matrix)
     if line := tables.workload_line([package.package for package in result.packages]):
@@ -285,6 +286,12 @@ def _on_several_gpus(
     yield tables.verdict_table(verdicts, result.diagnostics)
     yield from _assumptions(verdicts)
     yield from cache_remedy(verdicts)
+    first = installation.gpus[0]
+    causes = {(gpu.cause, gpu.verdict.culprits) for gpu in installation.gpus}
+    if first.cause and first.cause.stops_loading and len(causes) == 1:
+        yield Heading("On each of them", is_section=True)
+        yield from InstallationAnswer(result, first, detail).blocks()
+        return
     for gpu in installation.gpus:
         yield Heading(f"On {_gpu_name(gpu.verdict, verdicts)}", is_section=True)
         yield from InstallationAnswer(result, gpu, detail).blocks()
@@ -296,12 +303,16 @@ def _every_package(
     """The table of an installation's packages, and the findings about each."""
 
     def is_shown(diagnostics: Sequence[Diagnostic]) -> bool:
-        return detail.verbose or any(diagnostic.level != "note" for diagnostic in diagnostics)
+        if detail.verbose:
+            return True
+        # What stops a package from loading has been answered above.
+        return any(each.level != "note" and not each.finding.stops_loading for each in diagnostics)
 
     yield tables.package_table(installation, result.packages)
     yield from _remarks(result.shared, detail)
     for package in result.packages:
-        if not package.package.vendors:
+        has_loading_findings = any(d.finding.rule in LOADING_RULES for d in package.diagnostics)
+        if not (package.package.vendors or has_loading_findings):
             continue
         title = package.package.title
         for verdict in package.verdicts:
@@ -319,7 +330,7 @@ def _next_step(result: Result, installation: InstallationResult, detail: Detail)
     if result.suggestion is not None:
         yield Heading("Suggestion", is_section=True)
         if result.suggestion.command:
-            yield Command(result.suggestion.command)
+            yield from map(Command, result.suggestion.command.splitlines())
         yield Paragraph([result.suggestion.message], attached=True)
     hints = []
     if not any(verdict.blames_uncovered for verdict in installation.verdicts):

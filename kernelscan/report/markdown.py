@@ -32,8 +32,11 @@ def _drawn(block: Block) -> str:
             return "\\\n".join(map(_escaped, lines))
         case document.Answer(_, outcome, lines):
             return f"**{outcome}**: " + "\\\n".join(map(_escaped, lines))
-        case document.Fields(rows):
-            return "\n".join(f"- **{label}:** {_escaped(text)}" for label, text in rows)
+        case document.Fields(rows, commands):
+            items = "\n".join(f"- **{label}:** {_escaped(text)}" for label, text in rows)
+            # Within a list, code is indented by two more.
+            code = "\n".join(f"      {plain(command)}" for command in commands)
+            return f"{items}\n\n{code}" if commands else items
         case document.Command(text):
             return f"    {plain(text)}"
         case document.Table(header, rows):

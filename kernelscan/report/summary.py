@@ -40,11 +40,32 @@ def conclusion(result: Result) -> str | None:
     if result.search:
         return None
     failed = dict.fromkeys(each.finding.rule for each in result.diagnostics if each.fails)
+    if answer := _loading_failure(result):
+        return f"Failed: {answer}."
     if failed:
         return _failed(", ".join(failed), only_verdict(result))
     if any(package.is_gated for package in result.packages):
-        return _passed(_caveats(result), only_verdict(result))
+        return _passed(_qualified_pass(result), only_verdict(result))
     return None
+
+
+def _loading_failure(result: Result) -> str | None:
+    """Who will not load, unless a GPU has something more urgent."""
+    failures = [(p, each.finding) for p, each in result.diagnostics_by_package if each.fails]
+    broken = {p.title: f for p, f in reversed(failures) if p and f.stops_loading}
+    if not broken or not result.installation:
+        return None
+    title = list(broken)[-1]
+    for gpu in result.installation.gpus:
+        is_for_kernels = gpu.cause is not None and not gpu.cause.stops_loading
+        if is_for_kernels and not all(finding.stops_loading for _, finding in failures):
+            return None
+        if _of_first_culprit(gpu.verdict).package in broken:
+            title = _of_first_culprit(gpu.verdict).package
+    answer = f"{title} {broken[title].brief.partition(': ')[0]}"
+    if len(broken) > 1:
+        answer += f", and {wording.counted(len(broken) - 1, 'more package')} will not load"
+    return answer
 
 
 def _failed(rules: str, verdict: Verdict | None) -> str:
@@ -57,8 +78,19 @@ def _failed(rules: str, verdict: Verdict | None) -> str:
     )
 
 
-def _passed(caveats: Sequence[str], verdict: Verdict | None) -> str:
-    passed = f"Passed, with {' and '.join(caveats)}" if caveats else "Passed"
+def _qualified_pass(result: Result) -> str:
+    """The word "Passed", with what the pass leaves out and what it depends on."""
+    passed = "Passed"
+    if caveats := _caveats(result):
+        passed += f", with {' and '.join(caveats)}"
+    for diagnostic in result.diagnostics:
+        finding = diagnostic.finding
+        if finding.rule is Rule.LOADS_ONLY_IF and finding.brief and not diagnostic.ignored_by:
+            return f"{passed}, if {finding.brief}"
+    return passed
+
+
+def _passed(passed: str, verdict: Verdict | None) -> str:
     if verdict is None:
         return f"{passed}."
     if reason := _why_not_covered(verdict):

@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 import click
 
-from kernelscan.checks.verdict import Outcome
+from kernelscan.checks.verdict import RUN, Outcome
 from kernelscan.policy.result import Result
 from kernelscan.report import document
 from kernelscan.report.document import Block, Cell, Detail, Table
@@ -82,11 +82,13 @@ class _Page:
                 self.gap()
                 for number, line in enumerate(lines):
                     self._labelled(str(label) if number == 0 else "", len(label) + 1, line)
-            case document.Fields(rows):
+            case document.Fields(rows, commands):
                 self.gap()
                 width = max(len(label) for label, _ in rows)
                 for label, text in rows:
                     self._labelled(label, width, text)
+                for command in commands:
+                    self._add(" " * (width + 2 * _GAP) + plain(command))
             case document.Command(text):
                 self._add("  " + plain(text))
             case document.Table():
@@ -97,7 +99,10 @@ class _Page:
                 self.text(title.strip(), 2, 2, COLOURS.get(level))
                 self.text(message, 4)
                 for label, text in details:
-                    self.text(f"{label}: {text}", 4, 2)
+                    if label == RUN:
+                        self._add(f"    {label}: {plain(text)}")
+                    else:
+                        self.text(f"{label}: {text}", 4, 2)
             case document.Conclusion(text, passed):
                 self.gap()
                 self.text(text, colour="green" if passed else "red", bold=True)

@@ -1,28 +1,42 @@
-"""A move: what an installation becomes when one of its packages changes to another release."""
+"""A move: what an installation becomes with another release of a package, or after a remedy."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
 from kernelscan.checks.dependencies import DependencyGraph
+from kernelscan.checks.verdict import Remedy
+from kernelscan.errors import UnresolvableError
 from kernelscan.model import requirements
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import Inventory, canonical_name
+from kernelscan.search.catalog import Catalog, Question
 from kernelscan.search.screening import RejectedError, Screening
 
 if TYPE_CHECKING:
-    from kernelscan.sources.index.client import Client
+    from packaging.requirements import Requirement
 
 
 class Move(NamedTuple):
-    """The installation after a change, and what to tell an installer in order to get it."""
+    """The installation after a change, and the packages to name to an installer for it."""
 
     installation: InstalledSet
-    # Requirements, by canonical name.
-    pins: dict[str, str]
+    # By canonical name: the name with its extras, as in jax[cuda12].
+    to_install: dict[str, str]
+
+
+class _Resolved(NamedTuple):
+    """The resolver's answer, held against what is installed."""
+
+    # The pins that are not installed yet.
+    changed: list[Requirement]
+    # The canonical names of all pins.
+    names: set[str]
 
 
 def version_of(package: Inventory) -> Version | None:
@@ -33,41 +47,123 @@ def version_of(package: Inventory) -> Version | None:
 
 
 def move(
-    client: Client, screening: Screening, before: InstalledSet, culprit: int, version: Version
+    catalog: Catalog,
+    screening: Screening,
+    before: InstalledSet,
+    culprit: int,
+    version: Version,
+    *,
+    holds_torch: bool,
 ) -> Move:
-    """Change the culprit to a version, and all that forbids that version by as little as it can."""
-    graph, packages = DependencyGraph(before), before.packages
-    names = [canonical_name(package.name) for package in packages]
-    current = version_of(packages[culprit])
-    is_downgrade = current is not None and Version(version.public) < Version(current.public)
-    blockers = _blockers(graph, culprit, version)
-    wanted = [f"{_with_extras(graph, culprit)}=={version}"]
-    wanted += [_from_installed_version(graph, index, is_downgrade) for index in blockers]
-    moving = {culprit, *blockers}
-    affected = moving | set(graph.required_by(moving))
-    unpinned = {names[index] for index in moving} | set(screening.failed_dependencies)
-    installed = {
-        f"{name}=={package.version}": name
-        for name, package in zip(names, packages, strict=True)
-        if version_of(package)
-    }
-    preferred = [pin for pin, name in installed.items() if name not in unpinned]
-    constraints = _constraints(graph, affected)
-    pins, without_wheel = client.resolve(wanted, constraints, preferred, lowest=not is_downgrade)
-    for item in without_wheel:
-        if item.name in unpinned:
-            raise RejectedError(f"{item.name} has no wheel that allows it")
-    changed = [pin for pin in pins if f"{canonical_name(pin.name)}{pin.specifier}" not in installed]
-    added = screening.read(client, changed, names[culprit])
-    removed = {canonical_name(package.name) for package in added}
+    """Change the culprit to a version, and all that forbids that version by as little as it can.
+
+    An extension that does not load `holds_torch`, since it is the one that has to fit.
+    """
+    graph = DependencyGraph(before)
+    names = [canonical_name(package.name) for package in before.packages]
+    moving = [culprit, *_blockers(graph, culprit, version)]
+
+    def resolve_moving() -> _Resolved:
+        question = _question(graph, moving, version)
+        free = {names[index] for index in moving}.union(screening.faulty_dependencies)
+        return _resolve(catalog, before, question, free, holds_torch)
+
+    try:
+        resolved = resolve_moving()
+    except UnresolvableError:
+        # A new xformers brings a new torch, and so torchvision has to move too.
+        siblings = [i for i in graph.pinning(_affected(graph, moving)) if i not in moving]
+        if holds_torch or not siblings:
+            raise
+        moving += siblings
+        resolved = resolve_moving()
+    added = screening.read(catalog, resolved.changed, names[culprit], [names[i] for i in moving])
+    no_longer_needed = set()
     if not before.origin.is_installed:
         # A fresh install leaves out what nothing needs any more.
-        resolved = {canonical_name(pin.name) for pin in pins}
-        removed |= _needed_only_by(graph, affected) - resolved - before.named
-    kept = [package for package in packages if canonical_name(package.name) not in removed]
-    after = before.with_packages([*kept, *added])
-    with_extras = {names[index]: _with_extras(graph, index) for index in moving}
-    return Move(after, _pins_to_name(after, added, with_extras, unpinned))
+        no_longer_needed = _needed_only_by(graph, _affected(graph, moving)) - resolved.names
+    after = _replacing(before, added, no_longer_needed - before.named)
+    spellings = {names[index]: _with_extras(graph, index) for index in moving}
+    return Move(after, _to_name(after, added, spellings, screening.faulty_dependencies))
+
+
+def repair(catalog: Catalog, before: InstalledSet, remedy: Remedy) -> Move:
+    """Carry out the remedy of a loading fault."""
+    spellings = {requirements.name_of(text): _spelling(text) for text in remedy.install}
+    pins = [pin for pin in map(requirements.parsed, remedy.reinstall) if pin]
+    if remedy.install:
+        question = Question(remedy.install)
+        pins += _resolve(catalog, before, question, set(spellings), holds_torch=True).changed
+    after = _replacing(before, catalog.read(pins), set(map(canonical_name, remedy.uninstall)))
+
+    def changed(folders: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if folders is None:
+            return None
+        real_path = before.tree.real_path
+        kept = [folder for folder in folders if real_path(folder) not in remedy.remove_folders]
+        return (*remedy.add_folders, *kept)
+
+    after = replace(
+        after,
+        library_path=changed(after.library_path),
+        local_library_path=changed(after.local_library_path),
+    )
+    return Move(after, spellings)
+
+
+def _question(graph: DependencyGraph, moving: Sequence[int], version: Version) -> Question:
+    """The first of the moving packages at a version, and the others as near as they can stay."""
+    culprit, *others = moving
+    current = version_of(graph.packages[culprit])
+    is_downgrade = current is not None and Version(version.public) < Version(current.public)
+    wanted = [f"{_with_extras(graph, culprit)}=={version}"]
+    wanted += [_from_installed_version(graph, index, is_downgrade) for index in others]
+    constraints = _constraints(graph, _affected(graph, moving))
+    return Question(tuple(wanted), tuple(constraints), lowest=not is_downgrade)
+
+
+def _resolve(
+    catalog: Catalog, before: InstalledSet, question: Question, free: set[str], holds_torch: bool
+) -> _Resolved:
+    """Resolve as an installer would, which keeps every package that is not `free` if it can."""
+    versions = {canonical_name(package.name): version_of(package) for package in before.packages}
+    installed = {name: version for name, version in versions.items() if version}
+    staying = {name: version for name, version in installed.items() if name not in free}
+    question = question._replace(preferred=tuple(f"{n}=={v}" for n, v in staying.items()))
+    if holds_torch and "torch" in staying:
+        held = f"torch=={staying['torch'].public}"
+        question = question._replace(constraints=(*question.constraints, held))
+    pins, without_wheel = catalog.resolve(question)
+    # An installer keeps 2.6.0+cu126 where 2.6.0 will do, and so keeps its dependencies too.
+    public = {f"{name}=={v.public}": name for name, v in staying.items() if v.local}
+    if kept := [public[_text(pin)] for pin in pins if _text(pin) in public]:
+        pins, without_wheel = catalog.resolve(question._replace(excluded=tuple(kept)))
+    for item in without_wheel:
+        if item.name in free:
+            raise RejectedError(f"{item.name} has no wheel that allows it")
+    present = {f"{name}=={version}" for name, version in installed.items()}
+    changed = [pin for pin in pins if _text(pin) not in present]
+    return _Resolved(changed, {canonical_name(pin.name) for pin in pins})
+
+
+def _replacing(before: InstalledSet, added: Sequence[Inventory], gone: set[str]) -> InstalledSet:
+    removed = gone.union(canonical_name(package.name) for package in added)
+    kept = [each for each in before.packages if canonical_name(each.name) not in removed]
+    return before.with_packages([*kept, *added])
+
+
+def _affected(graph: DependencyGraph, moving: Sequence[int]) -> set[int]:
+    """The packages that move, and their dependencies, which may have to."""
+    return {*moving, *graph.required_by(moving)}
+
+
+def _text(pin: Requirement) -> str:
+    return f"{canonical_name(pin.name)}{pin.specifier}"
+
+
+def _spelling(requirement: str) -> str:
+    """A requirement's name with its extras."""
+    return re.split(r"[\s(<>=!~;]", requirement)[0]
 
 
 def _blockers(graph: DependencyGraph, culprit: int, version: Version) -> list[int]:
@@ -128,20 +224,17 @@ def _with_extras(graph: DependencyGraph, index: int) -> str:
     return f"{name}[{shortest}]"
 
 
-def _pins_to_name(
-    after: InstalledSet, added: Sequence[Inventory], moved: dict[str, str], unpinned: set[str]
+def _to_name(
+    after: InstalledSet, added: Sequence[Inventory], moving: dict[str, str], faulty: Iterable[str]
 ) -> dict[str, str]:
-    """The pins of the moved packages, and of faulty dependencies that no pin would bring along.
+    """The moved packages, and the faulty dependencies that no pin would bring along.
 
-    `moved` gives each moved package's name with its extras.
+    `moving` gives each package's name with its extras.
     """
     brought_along = set()
     for index, edges in DependencyGraph(after).requirers.items():
         if any(edge.pins for edge in edges):
             brought_along.add(canonical_name(after.packages[index].name))
-    versions = {canonical_name(package.name): package.version for package in added}
-    pins = {}
-    for name in [*moved, *sorted(unpinned - brought_along - set(moved))]:
-        if name in versions:
-            pins[name] = f"{moved.get(name, name)}=={versions[name]}"
-    return pins
+    changed = {canonical_name(package.name) for package in added}
+    names = [*moving, *sorted(set(faulty) - brought_along)]
+    return {name: moving.get(name, name) for name in names if name in changed}

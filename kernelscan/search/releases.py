@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from kernelscan.checks.remedies import Indexes
 from kernelscan.errors import ReadError, UnresolvableError
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import canonical_name
@@ -13,8 +14,8 @@ from kernelscan.policy.check import check
 from kernelscan.policy.result import Attempt, Result, Search
 from kernelscan.policy.settings import Settings
 from kernelscan.policy.subject import Include, Subject
-from kernelscan.search.install_commands import index_flags
-from kernelscan.search.screening import RejectedError, Screening, read_wheels
+from kernelscan.search.catalog import Catalog, Question
+from kernelscan.search.screening import RejectedError, Screening
 from kernelscan.sources.reader import Reader
 from kernelscan.wording import command_line
 
@@ -51,7 +52,8 @@ def newest_working(
             attempt = Attempt(version, problem=f"unreadable: {error.cause}")
         attempts.append(attempt)
         if attempt.passed:
-            command = command_line(["pip", "install", pin, *index_flags(reader.index)])
+            indexes = Indexes(reader.index.index_url, reader.index.extra_index_urls)
+            command = command_line(["pip", "install", pin, *indexes.pip_flags])
             break
     search = Search(requirement, tuple(attempts), command, untried=len(releases) - len(attempts))
     packages = tuple(attempt.package for attempt in attempts if attempt.package)
@@ -59,7 +61,7 @@ def newest_working(
 
 
 def _try_wheel(reader: Reader, settings: Settings, include: Include, release: Release) -> Attempt:
-    wheel = read_wheels(reader.client, [release.wheel])[0]
+    (wheel,) = Catalog(reader.client).read([release.wheel])
     package = check([Subject.of_wheel(wheel, settings)], include).packages[0]
     return Attempt(str(release.version), package, package.verdicts, passed=package.passed)
 
@@ -72,11 +74,11 @@ def _try_with_dependencies(
     pin: str,
     screening: Screening,
 ) -> Attempt:
-    client, project = reader.client, name_of(pin)
+    catalog, project = Catalog(reader.client), name_of(pin)
     reader.options.progress.step(f"trying {pin}")
-    screening.check_first_modules(client, release)
-    pins, unjudged = client.resolve([pin])
-    packages = screening.read(client, pins, project)
+    screening.check_first_modules(catalog, release)
+    pins, unjudged = catalog.resolve(Question((pin,)))
+    packages = screening.read(catalog, pins, project)
     installation = InstalledSet(pin, tuple(packages), tuple(unjudged), named=frozenset([project]))
     result = check([Subject(reader.on_host(installation), settings)], include)
     assert result.installation

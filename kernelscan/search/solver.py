@@ -1,217 +1,252 @@
-"""The solver of --suggest, which moves one culprit after another until an installation passes."""
+"""The solver of --suggest, which fixes one culprit after another until an installation passes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.version import Version
 
-from kernelscan.checks.dependencies import DependencyGraph
-from kernelscan.checks.verdict import InstallationVerdict
+from kernelscan.checks.verdict import Finding, Outcome, Rule
 from kernelscan.devices.naming import AnyDevice
 from kernelscan.errors import ForbiddenError, NoReleaseError, ReadError, UnresolvableError
 from kernelscan.model.installation import InstalledSet
-from kernelscan.model.inventory import Inventory, canonical_name
+from kernelscan.model.requirements import name_of
 from kernelscan.model.vendors import NVIDIA
-from kernelscan.policy.check import check
-from kernelscan.policy.result import Diagnostic
 from kernelscan.policy.settings import Settings
-from kernelscan.policy.subject import Include, Subject
-from kernelscan.search import cuda_indexes
+from kernelscan.search import cuda_indexes, moves
+from kernelscan.search.catalog import Catalog
 from kernelscan.search.cuda_indexes import CudaIndex
-from kernelscan.search.moves import Move, move, version_of
-from kernelscan.search.screening import RejectedError, Screening
-from kernelscan.sources.reader import Reader
+from kernelscan.search.plan import Plan
+from kernelscan.search.screening import NoGpuCodeError, RejectedError, Screening, reject_losses
+from kernelscan.search.state import State, checked
 
 if TYPE_CHECKING:
-    from kernelscan.sources.index.client import Client
     from kernelscan.sources.index.index import Release
 
 _RELEASES_EACH_WAY = 12
+# After a release that works with a stall, so many more are tried for one that runs natively.
+_RELEASES_AFTER_A_STALL = 3
+# An extension that no release lets load costs a whole download each time, so it ends the search.
+_MOST_BROKEN_EXTENSIONS = 3
+_MOST_STEPS = 20
 
 
-class _NoGpuCodeError(RejectedError):
-    """The rejection of a release that has no code for the GPUs' vendor."""
+@dataclass
+class Obstacles:
+    """Why a search got no further."""
+
+    # By canonical name: the versions that were tried, each with the reason against it.
+    rejected: dict[str, dict[str, str]] = field(default_factory=dict)
+    # A release that would have worked, and an extension of which no release loads with it.
+    broken_extensions: list[tuple[str, str]] = field(default_factory=list)
+    read_error: ReadError | None = None
+    unreachable_index: CudaIndex | None = None
+
+    def note(self, name: str, candidate: str, error: RejectedError | ReadError) -> None:
+        """Keep the reason why a candidate for a culprit came to nothing."""
+        if isinstance(error, UnresolvableError):
+            error = RejectedError("its requirements conflict")
+        if isinstance(error, ReadError):
+            self.read_error = error
+        else:
+            self.rejected.setdefault(name, {})[candidate] = str(error)
 
 
-class State(NamedTuple):
-    """An installation that has been checked."""
+class _Source(NamedTuple):
+    """The indexes on which one culprit's releases are looked for."""
 
-    installation: InstalledSet
-    verdicts: tuple[InstallationVerdict, ...]
-    # The positions of the packages to change for it to pass, the most urgent first.
-    to_change: list[int]
-
-    @property
-    def names_to_change(self) -> list[str]:
-        return [canonical_name(self.installation.packages[i].name) for i in self.to_change]
-
-    @property
-    def oldest_driver(self) -> str | None:
-        drivers = [verdict.minimum_driver for verdict in self.verdicts if verdict.minimum_driver]
-        return max(drivers, default=None)
+    catalog: Catalog
+    # Those of them that are projects' own.
+    own_urls: tuple[str, ...]
+    releases: list[Release]
 
 
 class Solver:
-    """A search for other releases, with what it has found and tried so far."""
+    """A search for the steps that make an installation pass on some GPUs."""
 
     def __init__(
         self,
-        reader: Reader,
+        catalog: Catalog,
         installation: InstalledSet,
         settings: Settings,
         devices: Sequence[AnyDevice],
+        say: Callable[[str], None],
     ) -> None:
-        self._reader = reader
+        """`say` is told of each step, for a line of progress."""
+        self._catalog = catalog
         self._settings = settings
         self._devices = devices
-        self._vendors = list(dict.fromkeys(device.gpu.vendor for device in devices))
-        self.state = self._checked(installation)
-        # The requirements, by canonical name, and the extra indexes that lead to `state`.
-        self.pins: dict[str, str] = {}
-        self.extra_indexes: list[str] = []
-        # Why it got no further: the versions with their reasons, and what could not be read.
-        self.rejected: list[str] = []
-        self.read_error: ReadError | None = None
-        self.unreachable_index: CudaIndex | None = None
+        self._say = say
+        self.plan = Plan(checked(installation, settings, devices))
+        self.obstacles = Obstacles()
 
     def solve(self) -> bool:
-        """Move packages until the installation passes. False if one of them cannot be fixed."""
-        # This ends, because each move leaves fewer culprits or adds its own name to the pins.
-        while self.state.to_change:
-            name = self.state.names_to_change[0]
-            if name in self.pins or not self._try_indexes(self.state.to_change[0], name):
+        """Extend the plan until the installation passes. False if a culprit cannot be fixed."""
+        for _ in range(_MOST_STEPS):
+            if not self.plan.state.to_change:
+                return True
+            longer = self._fix(self.plan, self.plan.state.to_change[0], may_break_others=True)
+            if longer is None:
                 return False
-        return True
+            self.plan = longer
+        return False
 
-    def _try_indexes(self, culprit: int, name: str) -> bool:
-        """Look for a release on the usual indexes, and then on the project's own for each CUDA."""
-        packages = self.state.installation.packages
+    def _fix(self, plan: Plan, name: str, *, may_break_others: bool) -> Plan | None:
+        """One step for a culprit: the remedy for its loading fault, or else another release."""
+        fault = plan.state.loading_faults.get(name)
+        if fault and any(fault.remedy):
+            if repaired := self._try_remedy(plan, name, fault):
+                return repaired
+            if fault.rule is Rule.OVERWRITTEN_FILES:
+                # Another release of a twin would hold the same files.
+                return None
         screening = Screening(self._settings, self._devices)
-        screening.learn_from(self.state.verdicts, packages, name)
-        toolkit = max(packages[culprit].toolkits, default=None)
-        own_indexes = cuda_indexes.indexes_for(name, self._devices, toolkit)
-        for index in (None, *own_indexes):
-            urls = [*self.extra_indexes, index.url] if index else self.extra_indexes
-            client = self._reader.client.with_extra_indexes(urls)
+        screening.learn_from(plan.state.verdicts, plan.state.installation.packages, name)
+        for source in self._sources(plan, name):
+            if moved := self._try_releases(plan, name, source, screening, may_break_others):
+                return moved
+        return None
+
+    def _sources(self, plan: Plan, name: str) -> Iterator[_Source]:
+        """The usual indexes, and then with each of the project's own that suits the GPUs."""
+        for index in (None, *self._own_indexes(plan.state, name)):
+            urls = tuple(dict.fromkeys([*plan.indexes, index.url])) if index else plan.indexes
+            catalog = self._catalog.with_extra_indexes(urls)
             try:
-                releases = client.releases(name, only_from=index.url if index else None)
+                releases = catalog.releases(name, index.url if index else None)
             except (NoReleaseError, ForbiddenError):
                 continue
             except ReadError as error:
-                self.read_error = error
+                self.obstacles.read_error = error
                 if index:
                     # A project's indexes share a host, so the others would not answer either.
-                    self.unreachable_index = index
-                    return False
+                    self.obstacles.unreachable_index = index
+                    return
                 continue
-            if self._try_releases(client, screening, culprit, releases, bool(own_indexes)):
-                self.extra_indexes = list(dict.fromkeys(urls))
-                return True
-        return False
+            yield _Source(catalog, urls, releases)
+
+    def _own_indexes(self, state: State, name: str) -> list[CudaIndex]:
+        toolkits = state.package(name).toolkits if name in state.names else []
+        indexes = cuda_indexes.indexes_for(name, self._devices, max(toolkits, default=None))
+        if name in state.loading_faults and name != "torch" and "torch" in state.names:
+            # An extension must be for the CUDA of the torch that stays.
+            return [index for index in indexes if index.cuda in state.package("torch").toolkits]
+        return indexes
+
+    def _try_remedy(self, plan: Plan, name: str, fault: Finding) -> Plan | None:
+        """The plan with a finding's own remedy, from the first index on which that works."""
+        requirements = " ".join([*fault.remedy.install, *fault.remedy.reinstall])
+        sources: Iterable[_Source] = [_Source(self._catalog, plan.indexes, [])]
+        if requirements:
+            self._say(f"trying {requirements}")
+            sources = self._sources(plan, name_of(requirements))
+        for source in sources:
+            try:
+                return self._with_remedy(plan, name, source, fault)
+            except (RejectedError, ReadError) as error:
+                self.obstacles.note(name, requirements or "another library path", error)
+        return None
+
+    def _with_remedy(self, plan: Plan, name: str, source: _Source, fault: Finding) -> Plan:
+        """The plan with a remedy. Raises RejectedError unless that ends its fault."""
+        move = moves.repair(source.catalog, plan.state.installation, fault.remedy)
+        after = self._checked(plan.state, move)
+        # Another fault of the same package may show only now, and is left to the next step.
+        remaining = after.loading_faults.get(name)
+        if remaining and remaining.brief == fault.brief:
+            raise RejectedError("it would still not load")
+        return plan.after(move, after, source.own_urls, fault.remedy)
 
     def _try_releases(
-        self,
-        client: Client,
-        screening: Screening,
-        culprit: int,
-        releases: Sequence[Release],
-        has_own_indexes: bool,
-    ) -> bool:
-        """Accept the nearest of one index's releases that fixes the culprit, if there is one."""
-        installation = self.state.installation
-        package = installation.packages[culprit]
-        for release in _nearest_first(releases, version_of(package)):
-            self._reader.options.progress.step(f"trying {package.name} {release.version}")
+        self, plan: Plan, name: str, source: _Source, screening: Screening, may_break_others: bool
+    ) -> Plan | None:
+        """The plan with the nearest release that fixes a culprit, if possible without a stall."""
+        package = plan.state.package(name)
+        releases = _nearest_first(source.releases, moves.version_of(package))
+        stalling_plan, last = None, len(releases)
+        for number, release in enumerate(releases, 1):
+            if number > last or len(self.obstacles.broken_extensions) >= _MOST_BROKEN_EXTENSIONS:
+                break
+            self._say(f"trying {package.name} {release.version} ({number} of {len(releases)})")
             try:
-                screening.check_first_modules(client, release)
-                moved = move(client, screening, installation, culprit, release.version)
-                self._accept(moved, canonical_name(package.name), screening)
-                return True
-            except RejectedError as reason:
-                self.rejected.append(f"{release.version} ({reason})")
-                # An index that has one build for another vendor has only such.
-                may_be_elsewhere = has_own_indexes or NVIDIA not in self._vendors
-                if isinstance(reason, _NoGpuCodeError) and may_be_elsewhere:
-                    return False
-            except UnresolvableError:
-                self.rejected.append(f"{release.version} (its requirements conflict)")
-            except ReadError as error:
-                self.read_error = error
-        return False
+                longer = self._with_release(plan, name, source, release, screening)
+                longer = self._without_new_faults(plan, longer, name, may_break_others)
+            except (RejectedError, ReadError) as error:
+                self.obstacles.note(name, str(release.version), error)
+                # An index that has one build without this vendor's code has only such.
+                if isinstance(error, NoGpuCodeError) and self._may_be_elsewhere(plan, name):
+                    break
+                continue
+            if not _brings_a_stall(plan.state, longer.state):
+                return longer
+            if stalling_plan is None:
+                stalling_plan, last = longer, number + _RELEASES_AFTER_A_STALL
+                screening = self._screening_for_stalls(longer.state, name)
+        return stalling_plan
 
-    def _accept(self, moved: Move, name: str, screening: Screening) -> None:
-        """Make a move the new state. Raises RejectedError if it is no improvement."""
-        after = self._checked(moved.installation)
+    def _may_be_elsewhere(self, plan: Plan, name: str) -> bool:
+        """Whether a project's builds for these GPUs are likely on an index of their own."""
+        is_for_nvidia = any(device.gpu.vendor is NVIDIA for device in self._devices)
+        return not is_for_nvidia or bool(self._own_indexes(plan.state, name))
+
+    def _screening_for_stalls(self, stalling: State, name: str) -> Screening:
+        screening = Screening(replace(self._settings, fail_on=Outcome.RECOMPILE), self._devices)
+        screening.learn_from(stalling.verdicts, stalling.installation.packages, name)
+        return screening
+
+    def _with_release(
+        self, plan: Plan, name: str, source: _Source, release: Release, screening: Screening
+    ) -> Plan:
+        """The plan with one release of a culprit. Raises RejectedError unless that fixes it."""
+        before = plan.state
+        screening.check_first_modules(source.catalog, release)
+        move = moves.move(
+            source.catalog,
+            screening,
+            before.installation,
+            before.names.index(name),
+            release.version,
+            holds_torch=name in before.loading_faults,
+        )
+        after = self._checked(before, move)
         screening.learn_from(after.verdicts, after.installation.packages, name)
-        at_fault = set(after.names_to_change)
-        self._require_gpu_code(moved, at_fault)
-        not_fixed = at_fault & {name, *moved.pins}
-        newly_broken = at_fault - set(self.state.names_to_change)
-        if not_fixed or newly_broken:
-            raise RejectedError(f"{min(not_fixed | newly_broken)} would not pass")
-        self.state = after
-        self.pins |= moved.pins
+        if not_fixed := set(after.to_change) & {name, *move.to_install}:
+            raise RejectedError(_failure_of(min(not_fixed), after))
+        return plan.after(move, after, source.own_urls)
 
-    def _require_gpu_code(self, moved: Move, at_fault: set[str]) -> None:
-        """Reject a move that passes only because the GPU code is gone."""
-        platforms = " or ".join(vendor.platform for vendor in self._vendors)
-        before, after = self.state.installation.packages, moved.installation.packages
-        had_code = {canonical_name(package.name) for package in before if self._has_code(package)}
-        must_have_code = (had_code | at_fault) & moved.pins.keys()
-        for package in after:
-            if canonical_name(package.name) in must_have_code and not self._has_code(package):
-                raise _NoGpuCodeError(f"{package.title} has no {platforms} code")
-        made_for = {vendor for package in after for vendor in package.vendors}
-        if had_code and made_for.isdisjoint(self._vendors):
-            raise _NoGpuCodeError(f"it has no {platforms} code")
+    def _without_new_faults(
+        self, before: Plan, plan: Plan, name: str, may_break_others: bool
+    ) -> Plan:
+        """The plan with the extensions that it broke moved too. Raises RejectedError otherwise."""
+        for broken in plan.state.to_change:
+            if broken in before.state.to_change or broken not in plan.state.to_change:
+                continue
+            reason = _failure_of(broken, plan.state)
+            if not may_break_others or broken not in plan.state.loading_faults:
+                raise RejectedError(reason)
+            repaired = self._fix(plan, broken, may_break_others=False)
+            if repaired is None or broken in repaired.state.to_change:
+                titles = plan.state.package(name).title, plan.state.package(broken).title
+                self.obstacles.broken_extensions.append(titles)
+                raise RejectedError(reason)
+            plan = repaired
+        return plan
 
-    def _checked(self, installation: InstalledSet) -> State:
-        result = check([Subject(installation, self._settings, detected=self._devices)], Include())
-        assert result.installation
-        verdicts = result.installation.verdicts
-        # A CPU build of a project that has GPU builds comes first, since the rest builds on it.
-        projects = {index.projects[0] for index in cuda_indexes.every_index()}
-        to_change = [
-            position
-            for position, package in enumerate(installation.packages)
-            if canonical_name(package.name) in projects and not self._has_code(package)
-        ]
-        failures = [diagnostic for diagnostic in result.diagnostics if diagnostic.fails]
-        for verdict in verdicts:
-            for index in _failing_packages(verdict, failures):
-                to_change.append(_package_to_change(installation, verdict, index))
-        return State(installation, verdicts, list(dict.fromkeys(to_change)))
-
-    def _has_code(self, package: Inventory) -> bool:
-        return any(package.seen_by(vendor).has_code for vendor in self._vendors)
+    def _checked(self, before: State, move: moves.Move) -> State:
+        after = checked(move.installation, self._settings, self._devices)
+        reject_losses(before, after, move.to_install.keys(), self._devices)
+        return after
 
 
-def _failing_packages(overall: InstallationVerdict, failures: Sequence[Diagnostic]) -> list[int]:
-    """The positions of the packages that fail the gate on one GPU, the culprits first."""
-    failing: set[int] = set()
-    for failure in failures:
-        if failure.package is None:
-            if failure.verdict is overall:
-                failing.update(overall.culprits)
-        elif failure.verdict is overall.contributions[failure.package].verdict:
-            failing.add(failure.package)
-    culprits = [index for index in overall.culprits if index in failing]
-    return culprits + sorted(failing.difference(culprits))
+def _failure_of(name: str, state: State) -> str:
+    return f"{name} would not {'load' if name in state.loading_faults else 'pass'}"
 
 
-def _package_to_change(installation: InstalledSet, overall: InstallationVerdict, index: int) -> int:
-    """The owner of a failing package or, if only the NVRTC that it calls fails, that one's."""
-    contribution, vendor = overall.contributions[index], overall.gpu.vendor
-    failing = {finding.library for finding in contribution.verdict.findings if finding.outcome}
-    ptx_callers = installation.packages[index].seen_by(vendor).ptx_callers
-    if not failing or not failing.issubset(ptx_callers):
-        return contribution.owner
-    graph = DependencyGraph(installation, vendor)
-    nvrtc = graph.context_of(index).nvrtc
-    shipped_by = (i for i, package in enumerate(graph.packages) if nvrtc in package.compilers)
-    return graph.owner(next(shipped_by, index))
+def _brings_a_stall(before: State, after: State) -> bool:
+    """Whether one of the packages that changed stalls."""
+    return any(package not in before.installation.packages for package in after.stalling)
 
 
 def _nearest_first(newest_first: Sequence[Release], current: Version | None) -> list[Release]:

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
-from kernelscan.checks.dependencies import DependencyGraph
+from kernelscan import wording
+from kernelscan.checks.installation import InstallationCheck
 from kernelscan.checks.kernels.cuda.package_findings import unsupported_gpu
-from kernelscan.checks.kernels.installation import InstallationCheck
-from kernelscan.checks.verdict import InstallationVerdict, Outcome
+from kernelscan.checks.remedies import Indexes
+from kernelscan.checks.verdict import InstallationVerdict, Outcome, joint_remedy
 from kernelscan.devices.naming import AnyDevice, of_nvidia, with_driver
 from kernelscan.devices.nvidia import drivers
 from kernelscan.model.installation import InstalledSet
-from kernelscan.model.inventory import canonical_name
 from kernelscan.model.vendors import NVIDIA
 from kernelscan.policy.result import Suggestion
 from kernelscan.policy.settings import Settings
-from kernelscan.search.cuda_indexes import CudaIndex
-from kernelscan.search.install_commands import install_command
-from kernelscan.search.solver import Solver, State
-from kernelscan.sources.reader import IndexOptions, Reader
-from kernelscan.wording import listed
+from kernelscan.search.catalog import Catalog
+from kernelscan.search.proposals import checked_proposal, unchecked_proposal
+from kernelscan.search.solver import Solver
+from kernelscan.search.state import State
+from kernelscan.sources.reader import Reader
 
 
 def find_suggestion(
@@ -38,16 +39,18 @@ def find_suggestion(
     for device in of_nvidia(devices):
         if finding := unsupported_gpu(device):
             return Suggestion(f"Only another driver helps: {finding.installer_advice}")
-    reader = reader.for_installation(installation.origin)
+    indexes = Indexes(reader.index.index_url, reader.index.extra_index_urls)
+    catalog = Catalog(reader.for_installation(installation.origin).client)
     # The solver is given the GPUs itself, so that it can also try them with other drivers.
     settings = replace(settings, gpus=(), fleet=None)
-    solver = Solver(reader, installation, settings, devices)
-    if reason := _reason_not_to_search(solver.state):
+    say_once = cache(reader.options.progress.step)
+    solver = Solver(catalog, installation, settings, devices, say_once)
+    if reason := _reason_not_to_search(solver.plan.state):
         return Suggestion(reason)
     newest = [with_driver(each, drivers.newest_for(each.gpu.target.arch)) for each in devices]
-    on_new_driver = Solver(reader, installation, settings, newest)
+    on_new_driver = Solver(catalog, installation, settings, newest, say_once)
     has_named_driver = any(device.driver.name for device in of_nvidia(devices))
-    return _search(solver, on_new_driver, reader.index, has_named_driver)
+    return _search(solver, on_new_driver, catalog, indexes, has_named_driver)
 
 
 def _reason_not_to_search(state: State) -> str | None:
@@ -61,9 +64,13 @@ def _reason_not_to_search(state: State) -> str | None:
             )
     if state.to_change:
         return None
-    stalls = any(verdict.stall_seconds[1] for verdict in state.verdicts)
-    hint = " Add --fail-on recompile to look for a build without the stall." if stalls else ""
-    return f"Nothing needs to change.{hint}"
+    if any(verdict.stall_seconds[1] for verdict in state.verdicts):
+        search = "Add --fail-on recompile to look for a build without the stall."
+        return " ".join(filter(None, ["It runs after a stall.", _cache_advice(state), search]))
+    if state.unchecked_needs:
+        needs = wording.joined(state.unchecked_needs)
+        return f"Nothing needs to change if the host has {needs}; --library-path checks that."
+    return "Nothing needs to change."
 
 
 def _is_for_another_vendor(verdict: InstallationVerdict) -> bool:
@@ -74,76 +81,63 @@ def _is_for_another_vendor(verdict: InstallationVerdict) -> bool:
 
 
 def _search(
-    solver: Solver, on_new_driver: Solver, index: IndexOptions, has_named_driver: bool
+    solver: Solver,
+    on_new_driver: Solver,
+    catalog: Catalog,
+    indexes: Indexes,
+    has_named_driver: bool,
 ) -> Suggestion:
     """The best that can be found: other releases, or else a newer driver, or else both."""
+    start, newer = solver.plan.state, on_new_driver.plan.state
     # The driver with which the installation passes as it is.
-    driver = None if on_new_driver.state.to_change else on_new_driver.state.oldest_driver
-    installation = solver.state.installation
-    first = installation.packages[solver.state.to_change[0]]
-    if installation.origin.installers.get(canonical_name(first.name)) == "conda":
+    driver = None if newer.to_change else newer.oldest_driver
+    first = start.to_change[0]
+    if start.installation.origin.installers.get(first) == "conda":
         note = f" Driver {driver} or newer would do as well." if driver else ""
-        return Suggestion(f"conda installed {first.title}, so change it with conda.{note}")
+        title = start.package(first).title
+        return Suggestion(f"conda installed {title}, so change it with conda.{note}")
     if solver.solve():
-        return _checked_fix(solver, index, driver)
-    if solver.unreachable_index:
-        return _unchecked_fix(solver, index, solver.unreachable_index)
+        return checked_proposal(solver.plan, catalog, indexes, driver)
+    if own_index := solver.obstacles.unreachable_index:
+        return unchecked_proposal(solver.plan.state, own_index)
     if driver:
         return Suggestion(f"Only a newer driver helps: install driver {driver} or newer.")
     if has_named_driver and on_new_driver.solve():
+        plan = on_new_driver.plan
         return Suggestion(
-            f"Nothing works on this driver. Install driver {on_new_driver.state.oldest_driver} or "
-            f"newer, and then {listed(on_new_driver.pins.values())}."
+            f"Nothing works on this driver. Install driver {plan.state.oldest_driver} or newer, "
+            f"and then {wording.listed(plan.remedy.install)}."
         )
-    if solver.read_error:
-        return Suggestion(f"No fix could be checked: {solver.read_error}.")
-    stuck = solver.state.installation.packages[solver.state.to_change[0]].name
-    tried = f" Tried {listed(solver.rejected, 4)}." if solver.rejected else ""
-    return Suggestion(f"No other release of {stuck} was found that works.{tried}")
+    return Suggestion(_why_no_fix(solver))
 
 
-def _checked_fix(solver: Solver, index: IndexOptions, other_driver: str | None) -> Suggestion:
-    """The command for a solved installation. `other_driver` is one that would do instead."""
-    origin, pins = solver.state.installation.origin, dict(solver.pins)
-    if not origin.is_installed and not origin.files:
-        # The command replaces the one that the user meant to type, so it names the rest too.
-        for name, requirement in origin.requested.items():
-            pins.setdefault(name, requirement)
-    index = replace(index, extra_index_urls=[*index.extra_index_urls, *solver.extra_indexes])
-    command = install_command(origin, _installer(solver), list(pins.values()), index)
-    outcomes = listed(f"{each.outcome} on {each.gpu.name}" for each in solver.state.verdicts)
-    message = f"This was resolved and judged: {outcomes}."
-    if origin.files and "uv add" not in command:
-        message += f" Change the same pins in {listed(origin.files)}."
-    if other_driver:
-        message += f" Or keep these packages and install driver {other_driver}."
-    return Suggestion(message, tuple(pins.values()), command, checked=True)
+def _why_no_fix(solver: Solver) -> str:
+    state, obstacles = solver.plan.state, solver.obstacles
+    if obstacles.broken_extensions:
+        release, extension = obstacles.broken_extensions[0]
+        return (
+            f"{release} would work, but {extension} will not load with it, and no release that "
+            "does was found. Uninstall it and ask again, or build it for that release."
+        )
+    if obstacles.read_error:
+        return f"No fix could be checked: {obstacles.read_error}."
+    name = state.to_change[0]
+    package = state.package(name)
+    sentences = [f"No other release of {package.name} was found that works."]
+    if package in state.stalling:
+        sentences.insert(0, f"{package.title} itself stalls.")
+    if rejected := obstacles.rejected.get(name):
+        reasons = [f"{candidate} ({reason})" for candidate, reason in rejected.items()]
+        sentences.append(f"Tried {wording.listed(reasons, 4)}.")
+    if advice := _cache_advice(state):
+        sentences.append(advice)
+    return " ".join(sentences)
 
 
-def _unchecked_fix(solver: Solver, index: IndexOptions, own_index: CudaIndex) -> Suggestion:
-    """The command for a project's own index, which is the likely answer and did not respond."""
-    installation = solver.state.installation
-    present = {canonical_name(package.name) for package in installation.packages}
-    names = [name for name in own_index.projects if name in present]
-    # Without these flags, a newer CPU build of the same name would count as good enough.
-    words = ["--upgrade", "--force-reinstall", *names]
-    index = replace(index, index_url=own_index.url, extra_index_urls=())
-    command = install_command(installation.origin, _installer(solver), words, index)
-    message = (
-        f"This could not be checked, because {own_index.url} did not answer. It is the project's "
-        "index for a CUDA that suits the GPU and the driver."
-    )
-    pinning = DependencyGraph(installation).pinning([solver.state.to_change[0]])
-    pinning_names = [installation.packages[position].name for position in pinning]
-    if others := [name for name in pinning_names if name not in names]:
-        message += f" Afterwards, upgrade {listed(others)}, which pin it."
-    return Suggestion(message, tuple(names), command)
-
-
-def _installer(solver: Solver) -> str:
-    """The tool that installed the packages that change, or else most of the packages."""
-    origin = solver.state.installation.origin
-    for name in solver.pins:
-        if name in origin.installers:
-            return origin.installers[name]
-    return origin.tool
+def _cache_advice(state: State) -> str:
+    """How to meet a stall only once. Empty if nothing stalls."""
+    remedy = joint_remedy(state.verdicts)
+    if remedy is None:
+        return ""
+    settings = wording.joined([f"{name}={value}" for name, value in remedy.variables])
+    return f"Set {settings}, and one run on such a GPU fills the cache."

@@ -158,6 +158,8 @@ class Reader:
         return read_requested(request.path, request.conda_name, self.options)
 
     def _dependencies(self, request: requests.Dependencies) -> InstalledSet:
+        from kernelscan.sources.uv_project import project_of_lock
+
         texts = [_installable(item) for item in request.wanted]
         found = self.client.read_installation(texts, request.files, request.extras, request.groups)
         self.files_read.extend([*request.files, *found.files_read])
@@ -172,7 +174,11 @@ class Reader:
             unjudged=tuple(found.unjudged),
             errors=tuple(errors),
             named=found.named,
-            origin=Origin(requested=found.requested, files=request.files),
+            origin=Origin(
+                requested=found.requested,
+                files=request.files,
+                project=project_of_lock(request.files),
+            ),
             left_out=tuple(found.left_out),
         )
 
@@ -185,12 +191,15 @@ class Reader:
         return replace(self, options=replace(self.options, name_kernels=every_module))
 
     def for_installation(self, origin: Origin) -> Reader:
-        """A reader that chooses wheels for an installed environment's own Python and platform."""
+        """A reader that chooses wheels for an installation's own Python, platform and index."""
+        index = self.index
+        if origin.project and not index.index_url:
+            index = replace(index, index_url=origin.project.default_index)
         if not origin.is_installed:
-            return self
-        platform = self.index.platform or origin.platform
-        python = self.index.python_version or origin.python_version
-        index = replace(self.index, platform=platform, python_version=python)
+            return self if index == self.index else replace(self, index=index)
+        platform = index.platform or origin.platform
+        python = index.python_version or origin.python_version
+        index = replace(index, platform=platform, python_version=python)
         return Reader(replace(self.options, traced=None), index)
 
     def _read(self, request: requests.PackageRequest) -> Iterable[Scanned]:

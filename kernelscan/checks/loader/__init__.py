@@ -1,1 +1,5 @@
-"""Will it load? Simulations of the loaders of Linux and Windows."""
+"""The loading check: will a package's libraries load at all?
+
+`check` is the start. `linux` and `windows` simulate the two loaders, and are exact. `entry_points`,
+`imports` and `preloads` infer which files a program loads, and what Python has loaded before.
+"""

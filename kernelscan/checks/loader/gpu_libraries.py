@@ -27,6 +27,8 @@ _CUDA_OF_MAJOR = {
 }
 _CUDA_MAJORS = range(9, 20)
 _RUNTIME = "the runtime"
+# cuDNN's front library passes calls on to parts that it opens by name. The first, by major version:
+_CUDNN_PARTS = {8: ("ops_infer", "cnn_infer"), 9: ("ops", "graph")}
 
 
 class GpuLibrary(NamedTuple):
@@ -48,6 +50,13 @@ class GpuLibrary(NamedTuple):
         if self.kind == "framework":
             return None
         return AMD if self.platform == AMD.platform else NVIDIA
+
+    @property
+    def title(self) -> str:
+        """Its name in a sentence: "cuBLAS", "cuDNN 9" or "the CUDA runtime"."""
+        if self.name == _RUNTIME:
+            return f"the {self.platform} runtime"
+        return self.name if self.platform else self.product()
 
     @property
     def cuda_major(self) -> int | None:
@@ -106,6 +115,17 @@ def _matches(pattern: str, stem: str) -> bool:
     if not pattern.endswith("*"):
         return stem == pattern
     return stem.startswith(pattern[:-1]) and not any(map(str.isdigit, stem)) and "." not in stem
+
+
+def cudnn_parts(file_name: str) -> list[str]:
+    """The libraries that a file opens if it is cuDNN's front library. cuDNN 7 had none."""
+    library = identify(file_name)
+    if library is None or library.name != "cuDNN" or "cudnn_" in file_name.lower():
+        return []
+    parts = _CUDNN_PARTS.get(library.major or 0, ())
+    if file_name.lower().endswith(".dll"):
+        return [f"cudnn_{part}64_{library.major}.dll" for part in parts]
+    return [f"libcudnn_{part}.so.{library.major}" for part in parts]
 
 
 def linux_pattern() -> str:

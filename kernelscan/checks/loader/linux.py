@@ -34,10 +34,13 @@ from kernelscan.model.linking import ElfTables, PeTables, Reference
 C_LIBRARIES = Assumed(
     r"(ld-linux[\w-]*|ld64|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|gcc_s|stdc\+\+))\.so\.\d+",
     r"_Z(T[VISTC])?N?K?(S[a-z]|9__gnu_cxx|10__cxxabiv1).*|_Z(n[wa]|d[la]|GV[a-e]N|T[IS]P?K?.$).*"
-    r"|(__cxa|__gxx|_Unwind|_?_?pthread|sem|shm|clock|timer|aio)_.*|__\w+_(finite|chk|fail)"
-    r"|__(dynamic_cast|once_proxy|tls_get_addr)|dl(open|close|sym|vsym|error|addr|info)"
+    r"|(__cxa|__gxx|_Unwind|_?_?pthread|sem|shm|clock|timer|aio|lio|mq)_.*|__\w+_(finite|chk|fail)"
+    r"|__(dynamic_cast|once_proxy|tls_get_addr)|(open|fork)pty|fe(get|set|test|clear|raise)\w+"
+    r"|dl(m?open|close|v?sym|error|addr1?|info)"
     r"|(a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p|b)?|pow|sqrt|cbrt|hypot|erfc?"
-    r"|[lt]gamma|ceil|floor|trunc|l{0,2}(round|rint)|nearbyint|nextafter|fm(od|a|in|ax))[fl]?",
+    r"|[lt]gamma|ceil|floor|trunc|l{0,2}(round|rint)|nearbyint|nextafter|fm(od|a|in|ax)|fabs|fdim"
+    r"|frexp|ldexp|modf|scalbn|ilogb|copysign|remainder|remquo|[jy][01n]"
+    r"|c(abs|arg|exp|log|pow|sqrt|a?(sin|cos|tan)h?))[fl]?",
 )
 
 _TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})")
@@ -150,7 +153,9 @@ class LinuxProcess:
         `caller` is the path of the loaded file that makes the call, by default the program. Its
         run paths serve to find the library, but not what the library needs.
         """
-        calling = self._objects[self._tree.real_path(caller)] if caller else self._program
+        calling = self._program
+        if caller:
+            calling = self._objects.get(self._tree.real_path(caller), calling)
         root = self._find(name, calling, None)
         return self._load(name, root, calling, is_global, check_symbols)
 

@@ -43,9 +43,12 @@ class Assumed(NamedTuple):
     libraries: str
     symbols: str = ".*"
 
+    def matches(self, name: str, flags: int = 0) -> bool:
+        return bool(re.fullmatch(self.libraries, name, flags))
+
 
 def find_assumed(assumed: Iterable[Assumed], name: str, flags: int = 0) -> Assumed | None:
-    return next((each for each in assumed if re.fullmatch(each.libraries, name, flags)), None)
+    return next((each for each in assumed if each.matches(name, flags)), None)
 
 
 class Loaded(NamedTuple):

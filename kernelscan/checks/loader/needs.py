@@ -5,6 +5,7 @@ Only the names that binaries link to are used, so a saved report gives the same 
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -159,19 +160,9 @@ def _used_names(binary: Binary, package: Inventory) -> list[str]:
     if stem(binary.path) == "cudnn":
         has_parts = any(stem(other.path).startswith("cudnn_") for other in package.binaries)
         if not has_parts:
-            names += _cudnn_parts(binary)
+            # One stands for them all.
+            names += gpu_libraries.cudnn_parts(binary.soname or posixpath.basename(binary.path))[:1]
     return names
-
-
-def _cudnn_parts(front: Binary) -> list[str]:
-    """The sub-library that stands for all that cuDNN's front library opens. cuDNN 7 had none."""
-    library = gpu_libraries.identify(front.soname or front.path)
-    if library is None or library.major is None or library.major < 8:
-        return []
-    part = "cudnn_ops_infer" if library.major == 8 else "cudnn_ops"
-    if _is_for_windows(front.path):
-        return [f"{part}64_{library.major}.dll"]
-    return [f"lib{part}.so.{library.major}"]
 
 
 def _with_toolkit(uses: Sequence[_Use], default: int | None = None) -> list[_Use]:

@@ -39,6 +39,8 @@ class PackageFacts(NamedTuple):
     library_error: str = ""
     # Pairs of a torch and the release that was built for it.
     torch_releases: tuple[tuple[str, str], ...] = ()
+    # The URL under which it has an index for each local version, such as cu128.
+    builds_at: str = ""
 
 
 def facts_about(package: Inventory) -> PackageFacts:
@@ -71,6 +73,7 @@ def _facts(name: str, version: str | None) -> PackageFacts:
         symbol_error=last("symbol error"),
         library_error=last("library error"),
         torch_releases=tuple((torch, own) for torch, _, own in pairs),
+        builds_at=last("builds at"),
     )
 
 

@@ -159,7 +159,9 @@ class WindowsProcess:
 
     def load_delay_imports(self, path: str, *, check_symbols: bool = True) -> Load:
         """Load what a loaded file delays, as the first call into each of those DLLs would."""
-        module = self._modules[self._tree.real_path(path)]
+        module = self._modules.get(self._tree.real_path(path))
+        if module is None or not module.binary.delay_needed:
+            return Load()
         load = Load(module.loaded)
         places = self._places(Search.STANDARD, None)
         delayed = self._find_all(module, module.binary.delay_needed, places, load)

@@ -62,6 +62,11 @@ class Client:
         self.skipped: dict[str, str] = {}
         self._connect(load_pip_settings().with_indexes(index_url, extra_index_urls))
 
+    @property
+    def index_urls(self) -> list[str]:
+        """The main index, and then the extra ones."""
+        return self._settings.indexes
+
     def read_url(self, url: str) -> list[Scanned]:
         return self._fetcher.read(Artifact.at(url))
 
@@ -103,15 +108,18 @@ class Client:
         constraints: Sequence[str] = (),
         preferred: Sequence[str] = (),
         *,
+        excluded: Sequence[str] = (),
         lowest: bool = False,
     ) -> tuple[list[Requirement], list[Unjudged]]:
         """The pins that satisfy these requirements, and the packages that have no wheel.
 
         `preferred` pins stay where they can. `lowest` takes the oldest of what was asked for.
+        The `excluded` projects are left out, with what only they require.
         """
         wanted = self._new_requirement_set()
         wanted.requirements += requirements
         wanted.constraints += constraints
+        wanted.unjudged += map(Unjudged, excluded)
         pins, unjudged = self._resolve(wanted, resolver.Strategy(preferred, lowest))
         if lowest and self._settings.extra_index_urls:
             # 1.0 is lower than 1.0+cu128, which is what an installer takes for ==1.0.

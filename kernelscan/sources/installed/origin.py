@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
+import shutil
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 from kernelscan.model.installation import Origin
 from kernelscan.model.inventory import canonical_name
 from kernelscan.sources.installed.distributions import Distribution
 from kernelscan.sources.installed.layout import Layout
+from kernelscan.sources.uv_project import project_of_venv
 
 _VERSION = re.compile(r"python(3\.\d+)")
 _EXACT_PYTHON = re.compile(r"cp3(\d+)-cp")
@@ -24,14 +28,33 @@ def describe_origin(layout: Layout, distributions: Sequence[Distribution]) -> Or
     site = os.path.abspath(layout.own_site) if layout.own_site else ""
     version = _python_version(site, tags)
     tool = commonest([name for name in installers.values() if name in ("pip", "uv")])
+    python = layout.python or _interpreter(site, version)
+    has_pip = any(each.named.name == "pip" for each in distributions)
     return Origin(
         is_installed=True,
-        python=layout.python or _interpreter(site, version),
+        python=python,
         python_version=version,
         platform=_foreign_platform(tags, site),
         tool=tool or "pip",
         installers=installers,
+        project=project_of_venv(layout.prefix) if layout.prefix and tool == "uv" else None,
+        uv_for_lack_of_pip=_uv_program() if _is_embedded(python) and not has_pip else None,
     )
+
+
+def _is_embedded(python: str | None) -> bool:
+    """Whether it is Windows' embeddable Python, whose path is fixed by a ._pth file."""
+    return bool(python and glob.glob("python*._pth", root_dir=os.path.dirname(python)))
+
+
+def _uv_program() -> str:
+    """uv's name if a shell finds it, and otherwise the copy that --suggest resolves with."""
+    if shutil.which("uv") is None:
+        with suppress(ImportError, FileNotFoundError):
+            from uv import find_uv_bin
+
+            return find_uv_bin()
+    return "uv"
 
 
 def _python_version(site: str, tags: Sequence[str]) -> str | None:

@@ -11,7 +11,8 @@ from kernelscan.checks.kernels.findings import on_demand_library
 from kernelscan.checks.kernels.known_libraries import Feature
 from kernelscan.checks.kernels.package import backend_of
 from kernelscan.checks.kernels.roles import Role
-from kernelscan.checks.kernels.uncovered import find_uncovered
+from kernelscan.checks.loader.faults import Fault
+from kernelscan.checks.uncovered import find_uncovered
 from kernelscan.checks.verdict import (
     Contribution,
     Finding,
@@ -38,14 +39,24 @@ class RollUp:
         self.graph = DependencyGraph(installation, vendor)
         self.uncovered = find_uncovered(installation.packages, vendor, self.graph)
 
-    def verdict(self, device: AnyDevice, verdicts: Sequence[Verdict]) -> InstallationVerdict:
-        """The installation's verdict, given that of each of its packages on this device."""
+    def verdict(
+        self, device: AnyDevice, verdicts: Sequence[Verdict], faults: Sequence[Fault]
+    ) -> InstallationVerdict:
+        """The installation's verdict, given those of its packages and their loading faults."""
+        # The first fault of a package is its gravest, and says what to change.
+        blamed = {fault.package: fault for fault in reversed(faults) if fault.finding.outcome}
         contributions = self._contributions(verdicts)
+        for index, fault in blamed.items():
+            owner = index if fault.to_change is None else fault.to_change
+            contributions[index] = contributions[index]._replace(owner=owner)
         counted = {i: each.verdict for i, each in enumerate(contributions) if each.effect}
         outcome = _overall_outcome(contributions)
         culprits = self._culprits(contributions, outcome)
         # First the packages to change, then those that they brought.
         at_fault = list(dict.fromkeys([*(contributions[i].owner for i in culprits), *culprits]))
+        names = [verdicts[index].package for index in at_fault]
+        if culprits and culprits[0] in blamed and (variable := blamed[culprits[0]].variable):
+            names.insert(0, variable)
         cost = stall.total(counted.values())
         shared = (
             *self._uncounted_findings(contributions, device),
@@ -69,7 +80,7 @@ class RollUp:
             minimum_driver=_minimum_driver(contributions),
             local=device.local,
             nodes=device.nodes,
-            at_fault=tuple(verdicts[index].package for index in at_fault),
+            at_fault=tuple(names),
             contributions=tuple(contributions),
             culprits=tuple(culprits),
             shared_findings=shared,
@@ -86,7 +97,7 @@ class RollUp:
         something_runs = any(verdicts[index].outcome < Outcome.FAILS for index in in_use)
         contributions = []
         for index, verdict in enumerate(verdicts):
-            if index in self.uncovered.blocking:
+            if index in self.uncovered.blocking and verdict.outcome is Outcome.NO_CUDA_CODE:
                 contributions.append(Contribution(verdict, Outcome.NO_CUDA_CODE, index))
             elif index in in_use or self._counts_when_strict(index, verdict):
                 effect = verdict.outcome

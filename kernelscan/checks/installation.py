@@ -1,15 +1,17 @@
-"""The kernel check of packages that are installed together."""
+"""The checks of packages that are installed together: of their kernels, and of their loading."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
 from kernelscan.checks.dependencies import DependencyGraph
 from kernelscan.checks.kernels.context import PackageContext
 from kernelscan.checks.kernels.package import PackageCheck, backend_of
-from kernelscan.checks.kernels.roll_up import RollUp
-from kernelscan.checks.verdict import InstallationVerdict, Outcome
+from kernelscan.checks.loader.faults import Fault, with_faults
+from kernelscan.checks.roll_up import RollUp
+from kernelscan.checks.verdict import InstallationVerdict, Outcome, Verdict
 from kernelscan.devices.naming import AnyDevice
 from kernelscan.devices.nvidia.drivers import Driver
 from kernelscan.model.installation import InstalledSet
@@ -20,11 +22,19 @@ class InstallationCheck:
     """Gives verdicts on an installation: each package is checked, and the verdicts are added up."""
 
     def __init__(
-        self, installation: InstalledSet, *, strict: bool = False, all_kernels: bool = False
+        self,
+        installation: InstalledSet,
+        *,
+        strict: bool = False,
+        all_kernels: bool = False,
+        checks_loading: bool = True,
     ) -> None:
+        """A wheel on its own is not `checks_loading`, since its dependencies are not there."""
+        self._checks_loading = checks_loading
         self._installation = installation
         self._strict = strict
         self._roll_ups: dict[Vendor, RollUp] = {}
+        self._faults: dict[tuple[Vendor, bool], list[Fault]] = {}
         self.package_checks = [
             PackageCheck(
                 package, partial(self._context, index), strict=strict, all_kernels=all_kernels
@@ -86,12 +96,32 @@ class InstallationCheck:
             else:
                 # A report shows the packages' own matrices too, so they are computed only once.
                 own = [check.matrix(vendor, driver)[row] for check in self.package_checks]
-                verdicts.append(self._roll_up(vendor).verdict(device, own))
+                verdicts.append(self._added_up(device, own))
         return verdicts
 
+    def loading_faults(self, vendor: Vendor, is_this_machine: bool = False) -> list[Fault]:
+        """What keeps packages from loading, on any GPU of this vendor."""
+        if not self._checks_loading:
+            return []
+        # Imported late, because a scan of a wheel has no use for it.
+        from kernelscan.checks.loader.check import loading_faults
+
+        key = vendor, is_this_machine
+        if key not in self._faults:
+            self._faults[key] = loading_faults(self._installation, vendor, is_this_machine)
+        return self._faults[key]
+
     def _verdict_of_code(self, device: AnyDevice) -> InstallationVerdict:
-        own = [check.verdict(device) for check in self.package_checks]
-        return self._roll_up(device.gpu.vendor).verdict(device, own)
+        return self._added_up(device, [check.verdict(device) for check in self.package_checks])
+
+    def _added_up(self, device: AnyDevice, of_kernels: Sequence[Verdict]) -> InstallationVerdict:
+        vendor = device.gpu.vendor
+        faults = self.loading_faults(vendor, device.local)
+        verdicts = [
+            with_faults(verdict, [fault for fault in faults if fault.package == index])
+            for index, verdict in enumerate(of_kernels)
+        ]
+        return self._roll_up(vendor).verdict(device, verdicts, faults)
 
     def _context(self, index: int, vendor: Vendor) -> PackageContext:
         context = self.dependencies(vendor).context_of(index)

@@ -1,0 +1,48 @@
+"""The result of loading one file of a package."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from kernelscan.checks.loader.host import Process
+from kernelscan.checks.loader.load import Loaded, MissingLibrary, UndefinedSymbol
+from kernelscan.model.inventory import Binary
+
+
+class Reach(IntEnum):
+    """How likely a package is to get an installed library that the loader does not find."""
+
+    # Its own Python code, or that of a package that it imports, loads the library.
+    PRELOADED = auto()
+    # It asks for the library's wheel, or that lies on Windows' PATH, so it may load it itself.
+    PERHAPS = auto()
+    # Only if the program imports PyTorch first, or makes a call that the package documents.
+    ON_CONDITION = auto()
+    NEVER = auto()
+
+
+class OffPath(NamedTuple):
+    """A library that is installed, but nowhere that the loader looks."""
+
+    missing: MissingLibrary
+    path: str
+    reach: Reach
+
+
+@dataclass
+class Attempt:
+    """What came of loading one file, with all that it needs and opens."""
+
+    binary: Binary
+    process: Process
+    loaded: list[Loaded] = field(default_factory=list)
+    missing: list[MissingLibrary] = field(default_factory=list)
+    off_path: list[OffPath] = field(default_factory=list)
+    undefined: list[UndefinedSymbol] = field(default_factory=list)
+
+    @property
+    def not_found(self) -> list[MissingLibrary]:
+        """The libraries that it certainly does not get, installed or not."""
+        return self.missing + [each.missing for each in self.off_path if each.reach is Reach.NEVER]

@@ -1,0 +1,200 @@
+"""What happens when a program imports a package and uses its GPU code."""
+
+from __future__ import annotations
+
+import posixpath
+from collections import defaultdict
+
+from kernelscan.checks.loader import entry_points, gpu_libraries
+from kernelscan.checks.loader.attempt import Attempt, OffPath, Reach
+from kernelscan.checks.loader.entry_points import EntryPoint
+from kernelscan.checks.loader.host import Host, Process, is_driver, start_python
+from kernelscan.checks.loader.installed_files import LibraryIndex
+from kernelscan.checks.loader.load import Load, MissingLibrary, Step, UndefinedSymbol
+from kernelscan.checks.loader.package_facts import facts_about
+from kernelscan.checks.loader.preloads import Preloads
+from kernelscan.model.inventory import Binary
+from kernelscan.model.vendors import Vendor
+
+# Many binaries name these, and open them only to profile or to use several GPUs.
+_SELDOM_OPENED = ("CUPTI", "NCCL", "NVTX", "nvJitLink")
+
+
+class Importer:
+    """Simulates the import of each package on one host, for the GPUs of one vendor."""
+
+    def __init__(self, index: LibraryIndex, host: Host, vendor: Vendor) -> None:
+        self._index = index
+        self._host = host
+        self._vendor = vendor
+        self._started: dict[tuple[str, bool], Process] = {}
+        # By package: the process after its import.
+        self._imported: dict[int, Process] = {}
+        self._preloads: dict[int, Preloads] = {}
+        self._attempts: dict[int, list[tuple[EntryPoint, Attempt]]] = {}
+
+    def attempts(self, package: int) -> list[tuple[EntryPoint, Attempt]]:
+        """For each entry point of a package, the build that comes nearest to loading."""
+        if package not in self._attempts:
+            entries = entry_points.entry_points(self._index.packages[package], self._vendor)
+            self._attempts[package] = [(entry, self._best(package, entry)) for entry in entries]
+        return self._attempts[package]
+
+    def first_calls(self, package: int, imported: Attempt) -> Attempt:
+        """What an imported file may load later: its delay imports, and libraries that it names."""
+        inventory = self._index.packages[package]
+        attempt = Attempt(imported.binary, imported.process.copy())
+        loader = _Loader(attempt, self._preloads_of(package), check_symbols=True)
+        for binary in entry_points.own_closure(imported.binary, inventory):
+            path = self._index.file_of(package, binary).path
+            for name in filter(_is_core, binary.delay_needed):
+                loader.load(name, caller=path)
+            attempt.undefined += attempt.process.undefined_delay_imports(path)
+            # The facts about a known package already say which of these names it needs.
+            if not facts_about(inventory).finds:
+                for versions in _named_libraries(binary):
+                    if not any(loader.can_get(name, path) for name in versions):
+                        loader.load(versions[-1], caller=path)
+        return attempt
+
+    def _best(self, package: int, entry: EntryPoint) -> Attempt:
+        builds = entry.builds
+        if len(builds) > 1:
+            # Symbols take longer to check, so only the builds that find the most go that far.
+            counts = [len(self._attempt(package, build, False).not_found) for build in builds]
+            builds = tuple(b for b, n in zip(builds, counts, strict=True) if n == min(counts))
+        attempts = []
+        for build in reversed(builds):
+            attempts.append(self._attempt(package, build, True))
+            if not attempts[-1].undefined:
+                break
+        return min(attempts, key=lambda attempt: len(attempt.undefined))
+
+    def _attempt(self, package: int, binary: Binary, check_symbols: bool) -> Attempt:
+        inventory, preloads = self._index.packages[package], self._preloads_of(package)
+        facts = facts_about(inventory)
+        attempt = Attempt(binary, self._process_before(package, binary).copy())
+        loader = _Loader(attempt, preloads, check_symbols)
+        for first in entry_points.matching(inventory, facts.loaded_first):
+            loader.load(self._index.file_of(package, first).path, is_global=True)
+        for file in preloads.first():
+            loader.load(file.path, is_global=True)
+        loader.load(self._index.file_of(package, binary).path)
+        for name in facts.opens:
+            if name.endswith(".dll") == attempt.process.is_windows:
+                loader.load(name, caller=self._opener(package, binary, name))
+        self._imported[package] = attempt.process.copy()
+        # cuDNN opens these only at its first call.
+        for front in list(attempt.loaded):
+            for name in gpu_libraries.cudnn_parts(posixpath.basename(front.name)):
+                loader.load(name, caller=front.path)
+        attempt.undefined = [
+            symbol for symbol in attempt.undefined if _counts(symbol, preloads, attempt.process)
+        ]
+        return attempt
+
+    def _preloads_of(self, package: int) -> Preloads:
+        if package not in self._preloads:
+            self._preloads[package] = Preloads(self._index, package, self._host, self._after_torch)
+        return self._preloads[package]
+
+    def _process_before(self, package: int, binary: Binary) -> Process:
+        """The process as it is when the package's own files begin to load."""
+        if self._preloads_of(package).imports_torch and (process := self._after_torch()):
+            return process
+        base = self._index.installation.placements[package].base
+        is_windows = binary.path.lower().endswith((".dll", ".pyd"))
+        if (base, is_windows) not in self._started:
+            started = start_python(self._index.installation, self._host, base, is_windows)
+            self._started[base, is_windows] = started
+        return self._started[base, is_windows]
+
+    def _after_torch(self) -> Process | None:
+        """The process after `import torch`, if PyTorch is installed."""
+        if self._index.torch is None or not self.attempts(self._index.torch):
+            return None
+        return self._imported[self._index.torch]
+
+    def _opener(self, package: int, entry: Binary, name: str) -> str:
+        """The loaded file that opens a library by name, whose run path then counts."""
+        files = entry_points.own_closure(entry, self._index.packages[package])
+        opener = next((file for file in files if name in file.may_open), entry)
+        return self._index.file_of(package, opener).path
+
+
+class _Loader:
+    """Loads files into the process of one attempt, and notes there what goes wrong."""
+
+    def __init__(self, attempt: Attempt, preloads: Preloads, check_symbols: bool) -> None:
+        self._attempt = attempt
+        self._preloads = preloads
+        self._check_symbols = check_symbols
+        self._looked_for: set[str] = set()
+
+    def load(self, name: str, caller: str | None = None, *, is_global: bool = False) -> None:
+        attempt = self._attempt
+        while installed := self._missed_but_installed(name, caller):
+            attempt.off_path.append(installed)
+            # Even one that is never reached is loaded here, so that the faults behind it show.
+            self.load(installed.path, is_global=True)
+        load = attempt.process.load(
+            name, caller, is_global=is_global, check_symbols=self._check_symbols
+        )
+        attempt.loaded += [each for each in load.added if each.step is not Step.ASSUMED]
+        attempt.missing += _missing(load)
+        for gap in load.missing_versions:
+            attempt.undefined.append(UndefinedSymbol("", gap.needed_by, gap.library, gap.version))
+        # Python binds every symbol at once. Native code that opens a library usually does not.
+        attempt.undefined += [s for s in load.undefined_symbols if not (s.is_lazy and caller)]
+
+    def can_get(self, name: str, caller: str) -> bool:
+        """Whether the loader finds a library, or the package may find it among the wheels."""
+        process = self._attempt.process.copy()
+        process.load(name, caller, check_symbols=False)
+        if process.has(name):
+            return True
+        installed = self._preloads.find(MissingLibrary(name, caller), process.is_windows)
+        return installed is not None and installed.reach is not Reach.NEVER
+
+    def _missed_but_installed(self, name: str, caller: str | None) -> OffPath | None:
+        process = self._attempt.process
+        for missing in _missing(process.copy().load(name, caller, check_symbols=False)):
+            if missing.name not in self._looked_for:
+                self._looked_for.add(missing.name)
+                if found := self._preloads.find(missing, process.is_windows):
+                    return found
+        return None
+
+
+def _missing(load: Load) -> list[MissingLibrary]:
+    """The libraries that a load did not find, with the vendors' that were only assumed."""
+    missing = list(load.missing_libraries)
+    for each in load.added:
+        if each.step is Step.ASSUMED and gpu_libraries.identify(each.name):
+            missing.append(MissingLibrary(each.name, each.needed_by))
+    return missing
+
+
+def _counts(symbol: UndefinedSymbol, preloads: Preloads, process: Process) -> bool:
+    """Whether a symbol is neither the driver's, nor in a library that Python code may load."""
+    if symbol.expected_in and is_driver(symbol.expected_in):
+        return False
+    # These name their library, so no other can supply them.
+    if symbol.version or process.is_windows:
+        return True
+    return not preloads.may_define(symbol.name, process)
+
+
+def _is_core(name: str) -> bool:
+    library = gpu_libraries.identify(name)
+    return library is not None and library.kind == "core"
+
+
+def _named_libraries(binary: Binary) -> list[list[str]]:
+    """The core libraries among a binary's strings, each under the names of all its versions."""
+    versions = defaultdict(list)
+    for name in filter(_is_core, binary.may_open):
+        library = gpu_libraries.identify(name)
+        if library and library.major and library.name not in _SELDOM_OPENED:
+            versions[library.name].append(name)
+    return list(versions.values())

@@ -1,0 +1,117 @@
+"""The libraries that a package's Python code loads for its binaries. This is inference.
+
+The loader alone would fail on most working installations. So what it misses is looked for among
+the installed files, as that code presumably would.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Iterator
+
+from kernelscan.checks.loader import gpu_libraries
+from kernelscan.checks.loader.attempt import OffPath, Reach
+from kernelscan.checks.loader.entry_points import is_library_package
+from kernelscan.checks.loader.host import Host, Process
+from kernelscan.checks.loader.installed_files import InstalledFile, LibraryIndex
+from kernelscan.checks.loader.load import MissingLibrary
+from kernelscan.checks.loader.package_facts import facts_about
+from kernelscan.model.linking import ElfTables
+
+
+class Preloads:
+    """What the Python code of one package does for its binaries."""
+
+    def __init__(
+        self,
+        index: LibraryIndex,
+        package: int,
+        host: Host,
+        after_torch: Callable[[], Process | None],
+    ) -> None:
+        """`after_torch` gives the process after `import torch`, if PyTorch is installed."""
+        self._index = index
+        self._package = package
+        self._host = host
+        self._after_torch = after_torch
+        self._facts = facts_about(index.packages[package])
+        self._required = index.requirements_of(package, with_extras=False)
+        self.imports_torch = self._imports_torch()
+
+    def first(self) -> Iterator[InstalledFile]:
+        """The libraries of its requirements that it loads before the loader can look elsewhere."""
+        if not self._facts.preloads:
+            return
+        for other in sorted(self._required):
+            for binary in self._index.packages[other].binaries:
+                library = gpu_libraries.identify(binary.path)
+                if library and library.name in self._facts.preloads:
+                    yield self._index.file_of(other, binary)
+
+    def find(self, missing: MissingLibrary, is_windows: bool) -> OffPath | None:
+        """A library that the loader missed, where the package is likeliest to get it."""
+        files = self._index.named(missing.name)
+        found = [OffPath(missing, file.path, self._reach(file)) for file in files]
+        if is_windows:
+            found += self._on_path(missing)
+        return min(found, key=lambda each: each.reach, default=None)
+
+    def may_define(self, symbol: str, process: Process) -> bool:
+        """Whether a symbol is in a library that it could load, its own or a requirement's."""
+        for other in (self._package, *self._required):
+            for binary in self._index.packages[other].binaries:
+                # A second copy of a loaded library is never loaded.
+                if process.has(binary.soname or binary.path):
+                    continue
+                tables = binary.tables
+                if isinstance(tables, ElfTables) and tables.has_symbols and tables.defines(symbol):
+                    return True
+        return False
+
+    def _imports_torch(self) -> bool:
+        """Whether it requires PyTorch, is known to import it, or links to it."""
+        index, torch = self._index, self._index.torch
+        if torch is None or torch == self._package:
+            return False
+        if torch in self._required or torch in map(index.position_of, self._facts.imports):
+            return True
+        needed = (name for each in index.packages[self._package].binaries for name in each.needed)
+        return any(file.package == torch for name in needed for file in index.named(name))
+
+    def _reach(self, file: InstalledFile) -> Reach:
+        if file.package == self._package or self._facts.finds == "wheels":
+            return Reach.PRELOADED
+        if file.package == self._index.torch and self.imports_torch:
+            return Reach.PRELOADED
+        if self._facts.finds != "nothing":
+            required = self._index.requirements_of(self._package, with_extras=True)
+            has_python_code = not is_library_package(self._index.packages[file.package])
+            if self._index.position_of("cuda-pathfinder") in required:
+                return Reach.PRELOADED
+            if file.package in required:
+                return Reach.PRELOADED if has_python_code else Reach.PERHAPS
+            if has_python_code:
+                return Reach.ON_CONDITION
+        if self._facts.only_if or self._torch_would_load(file):
+            return Reach.ON_CONDITION
+        return Reach.NEVER
+
+    def _torch_would_load(self, file: InstalledFile) -> bool:
+        """Whether it would help if the program imported PyTorch first."""
+        if self._package == self._index.torch or self.imports_torch:
+            return False
+        if file.package == self._index.torch:
+            return True
+        process = self._after_torch()
+        return process is not None and process.has(file.binary.soname or file.path)
+
+    def _on_path(self, missing: MissingLibrary) -> list[OffPath]:
+        """The DLL on PATH, which `import` does not search unless the package adds the folder."""
+        tree = self._index.installation.tree
+        reach = Reach.PRELOADED if self._facts.finds else Reach.PERHAPS
+        return [
+            OffPath(missing, posixpath.join(folder, name), reach)
+            for folder in self._host.library_path
+            for name in tree.names(folder)
+            if name.lower() == missing.name.lower()
+        ]
