@@ -45,7 +45,9 @@ def digest(data):
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
-def layout(*layers, variables=(), architecture="amd64", compress=gzip.compress, tag="latest"):
+def layout(
+    *layers, variables=(), architecture="amd64", compress=gzip.compress, tag="latest", user=""
+):
     """The files of an OCI layout. A layer is a dict of files, or a tar."""
     files = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
 
@@ -57,7 +59,7 @@ def layout(*layers, variables=(), architecture="amd64", compress=gzip.compress, 
     tars = [each if isinstance(each, bytes) else layer(each) for each in layers]
     platform = {"os": "linux", "architecture": architecture}
     config = platform | {
-        "config": {"Env": list(variables)},
+        "config": {"Env": list(variables), "User": user},
         "rootfs": {"type": "layers", "diff_ids": list(map(digest, tars))},
         "history": [{"created_by": f"RUN TOKEN=hunter2 step {n}"} for n in range(1, len(tars) + 1)],
     }

@@ -43,10 +43,11 @@ def commands_for(
     origin = installation.origin
     commands = _package_commands(remedy, origin, indexes or Indexes())
     if remedy.add_folders or remedy.remove_folders:
+        value = _new_library_path(remedy, library_path)
         if installation.container:
-            commands.append(f"ENV {_assignment(remedy, library_path)}")
+            commands.append(f"ENV LD_LIBRARY_PATH={value}")
         elif origin.is_installed and not origin.is_windows:
-            commands.append(f"export {_assignment(remedy, library_path)}")
+            commands.append(f"export LD_LIBRARY_PATH={value}" if value else "unset LD_LIBRARY_PATH")
     return commands
 
 
@@ -84,12 +85,12 @@ def _package_commands(remedy: Remedy, origin: Origin, indexes: Indexes) -> list[
     return [command_line(words) for words in commands]
 
 
-def _assignment(remedy: Remedy, library_path: Sequence[str] | None) -> str:
+def _new_library_path(remedy: Remedy, library_path: Sequence[str] | None) -> str:
     kept = [folder for folder in library_path or () if folder not in remedy.remove_folders]
-    value = shlex.quote(":".join([*remedy.add_folders, *kept]))
+    value = ":".join(map(shlex.quote, [*remedy.add_folders, *kept]))
     if library_path is None:
         value += ":$LD_LIBRARY_PATH"
-    return f"LD_LIBRARY_PATH={value}"
+    return value
 
 
 class _Pip:
@@ -141,17 +142,15 @@ def _uv_add(remedy: Remedy, project: UvProject, indexes: Indexes) -> list[list[s
         name = name_of(requirement)
         groups[project.sections.get(name, ()), sources.get(name)].append(requirement)
     commands = []
+    # `uv add` keeps an old source if it has a default index too, as from UV_DEFAULT_INDEX.
+    for name in sorted(project.with_source.intersection(sources, project.sections)):
+        commands.append([*_uv("remove", project), *project.sections[name], name])
     for (section, source), requirements in groups.items():
         words = [*_uv("add", project), *section, *requirements]
         if source:
             words += ["--index", f"{_index_name(requirements[0], source)}={source}"]
         commands.append(words)
-    index_flags = _uv_index_flags(indexes, project)
-    if index_flags and project.with_source & sources.keys():
-        # uv gives a package another source only if that is the command's one index.
-        first = remedy.install[0]
-        commands.append([*_uv("add", project), *project.sections.get(name_of(first), ()), first])
-    commands[-1] += index_flags
+    commands[-1] += _uv_index_flags(indexes, project)
     for words in commands[:-1]:
         # Only the last one locks, because the pins conflict until all of them have changed.
         words.append("--frozen")

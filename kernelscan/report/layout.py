@@ -18,8 +18,8 @@ from kernelscan.policy.result import (
     Search,
 )
 from kernelscan.report import tables
-from kernelscan.report.cache_remedy import cache_remedy
 from kernelscan.report.answer import InstallationAnswer, loading_answers
+from kernelscan.report.cache_remedy import cache_remedy
 from kernelscan.report.document import (
     LOCAL_MARK,
     Block,

@@ -106,7 +106,7 @@ def _outcome(gpu: GpuResult) -> str:
 def _path_steps(remedy: Remedy, state: State, is_in_commands: bool) -> Iterator[str]:
     if is_in_commands:
         if remedy.add_folders or remedy.remove_folders:
-            yield "The export holds for one shell, so put it where your program is started."
+            yield "The variable is changed for one shell, so change it where the program starts."
         return
     variable = path_variable(state.installation.origin.is_windows)
     if remedy.add_folders:
@@ -135,7 +135,7 @@ def _how_to_keep_it(remedy: Remedy, state: State) -> Iterator[str]:
         if any(installer.startswith(tool) for installer in installers):
             yield f"Change the same pins with {tool}, or it will undo this."
     if origin.project and remedy.sources:
-        yield "Give the new index explicit = true in pyproject.toml, to keep other packages off it."
+        yield "If [tool.uv.sources] then names the new index, explicit = true keeps others off it."
     for name in remedy.uninstall:
         packages = state.installation.packages
         requirers = [each.name for each in packages if name_of(name) in required_names(each)]

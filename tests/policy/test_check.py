@@ -28,7 +28,7 @@ def installed(*packages):
 
 
 def assert_plain(value):
-    if value is None or isinstance(value, str | int | float | Enum):
+    if value is None or isinstance(value, str | bytes | int | float | Enum):
         return
     if dataclasses.is_dataclass(value):
         assert value.__dataclass_params__.frozen

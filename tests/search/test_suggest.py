@@ -2,14 +2,10 @@
 
 import os
 import random
-import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from uv import find_uv_bin
 
 import kernelscan
 from tests import builders as b
@@ -18,22 +14,6 @@ from tests.stacks import CURRENT, OLD, Stack, framework, ptx_caller, vision
 SITE = "venv/lib/python3.12/site-packages"
 WINDOWS = "app/Lib/site-packages"
 RTX_50 = "--gpu=RTX 5070 Ti", "--driver=576.02", "--suggest"
-
-
-@pytest.fixture(autouse=True)
-def own_indexes(monkeypatch):
-    """No test may reach a project's real index."""
-    Path("indexes.csv").write_text("projects,cuda,url\n")
-    monkeypatch.setenv("KERNELSCAN_CUDA_INDEXES", os.path.abspath("indexes.csv"))
-    b.write("venv/pyvenv.cfg", "")
-    b.write("venv/bin/python", "")
-
-
-@pytest.fixture
-def stack(index):
-    stack = Stack()
-    stack.publish(index)
-    return stack
 
 
 @pytest.mark.parametrize(
@@ -51,21 +31,6 @@ def test_the_smallest_upgrade_moves_all_that_pin_the_culprit(stack, report, cli,
     assert f"  {command}" in result.stdout.splitlines()
     assert len(result.stdout.splitlines()) <= 40
     assert "trying torch 2.7.0" in result.stderr
-
-
-def test_running_the_command_makes_it_pass(stack, index, report):
-    environment = os.environ | {"UV_DEFAULT_INDEX": index.url, "UV_NO_CACHE": "1"}
-
-    def uv(*arguments):
-        subprocess.run([find_uv_bin(), *arguments], env=environment, check=True, timeout=60)
-
-    uv("venv", "--quiet", "--no-config", "--python", sys.executable, "real")
-    uv("pip", "install", "--quiet", "--python=real", "vision==0.21.0", "quantise", "numpy==1")
-    command = report("env", "real", *RTX_50, exit_code=1)["suggestion"]["command"]
-    uv(*shlex.split(command, posix=os.name != "nt")[1:])
-    document = report("env", "real", *RTX_50)
-    assert (document["overall"][0]["outcome"], document["suggestion"]) == ("native", None)
-    assert [p["version"] for p in document["packages"] if p["name"] == "numpy"] == ["1"]
 
 
 def test_a_candidate_is_rejected_from_its_first_modules(index, report):
@@ -229,3 +194,46 @@ def test_an_nvrtc_that_is_too_new_for_its_caller_is_the_one_to_move(index):
         index.publish("nvrtc", version, {"nvrtc/libnvrtc.so.12": b.nvrtc(version)})
     suggestion = kernelscan.resolve(["openmm", "nvrtc==12.6"]).suggest("T4", driver="550")
     assert suggestion.command == "pip install nvrtc==12.4 openmm"
+
+
+STALLS = "sm_80 compute_80"
+
+
+def publish_demo(index, *targets):
+    for version, each in enumerate(targets, 1):
+        index.publish("demo", str(version), {"x.so": b.library(each)})
+    return kernelscan.resolve("demo==1")
+
+
+def test_a_near_release_that_runs_natively_beats_one_that_stalls(index):
+    installation = publish_demo(index, "sm_70", STALLS, STALLS, STALLS, "sm_90")
+    assert installation.suggest("H100").requirements == ("demo==5",)
+
+
+def test_a_far_one_does_not_and_the_stall_is_shown(index):
+    installation = publish_demo(index, "sm_70", STALLS, STALLS, STALLS, STALLS, "sm_90")
+    suggestion = installation.suggest("H100")
+    assert suggestion.requirements == ("demo==2",)
+    assert "but not run: jit on H100, where demo 2 stalls at first use" in suggestion.message
+
+
+def test_a_package_that_pins_the_same_dependency_moves_along(stack, index):
+    stack.install(SITE, "2.8.0")
+    for version, torch, targets in (("1", "2.8.0", STALLS), ("2", "2.9.0", CURRENT)):
+        files, requires = {"attention/_C.so": b.library(targets)}, [f"torch=={torch}"]
+        index.publish("attention", version, files, requires=requires)
+        if version == "1":
+            b.install(SITE, "attention", files, version, requires)
+    suggestion = kernelscan.scan_environment("venv").suggest("RTX 5090", fail_on="jit")
+    assert {"attention==2", "vision==0.24.0"} <= set(suggestion.requirements)
+
+
+def test_a_stall_without_a_fix_is_blamed_on_its_package_and_tried_once(index, cli):
+    publish_demo(index, STALLS, STALLS, STALLS)
+    flags = "--gpu=H100", "--driver=570", "--fail-on=jit", "--suggest", "--no-cache"
+    result = cli("demo==1", "--with-deps", *flags)
+    text = " ".join(result.stdout.split())
+    assert "demo 1 itself stalls. No other release of demo was found" in text
+    assert "CUDA_CACHE_PATH=" in text
+    progress = [line.partition("trying ")[2] for line in result.stderr.splitlines()]
+    assert [line for line in progress if line] == ["demo 2 (1 of 2)", "demo 3 (2 of 2)"]

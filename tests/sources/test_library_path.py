@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import kernelscan
-from kernelscan.search import releases, solver
+from kernelscan.search import releases, state
 from tests import builders as b
 from tests import images
 from tests.link_builders import shared_object
@@ -96,7 +96,7 @@ def test_wrong_usage(cli, arguments, message):
 
 @pytest.mark.parametrize(
     ("module", "arguments"),
-    [(releases, ["find", "torch"]), (solver, ["torch==2.7.0", "--suggest"])],
+    [(releases, ["find", "torch"]), (state, ["torch==2.7.0", "--suggest"])],
 )
 def test_searches_keep_the_folders(cli, index, monkeypatch, tmp_path, module, arguments):
     Stack().publish(index)

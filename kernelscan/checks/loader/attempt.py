@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
 from typing import NamedTuple
 
@@ -41,6 +41,16 @@ class Attempt:
     missing: list[MissingLibrary] = field(default_factory=list)
     off_path: list[OffPath] = field(default_factory=list)
     undefined: list[UndefinedSymbol] = field(default_factory=list)
+
+    def joined(self, other: Attempt) -> Attempt:
+        """One attempt for two files that are both needed, so that one fix covers both."""
+        return replace(
+            self,
+            loaded=self.loaded + other.loaded,
+            missing=self.missing + other.missing,
+            off_path=self.off_path + other.off_path,
+            undefined=self.undefined + other.undefined,
+        )
 
     @property
     def not_found(self) -> list[MissingLibrary]:

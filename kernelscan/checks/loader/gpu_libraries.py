@@ -138,3 +138,8 @@ def linux_pattern() -> str:
 @cache
 def _rows() -> list[dict[str, str]]:
     return packaged_table(os.path.dirname(__file__), "libraries")
+
+
+def is_of_pytorch(symbol: str) -> bool:
+    """Whether a symbol is in one of PyTorch's namespaces or has one of its prefixes."""
+    return bool(re.match(r"_Z(T[A-Z])?NK?(2at|3c10|5torch|6caffe2)|aoti_torch|torch_|THP", symbol))

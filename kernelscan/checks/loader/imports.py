@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections import defaultdict
+from functools import reduce
 
 from kernelscan.checks.loader import entry_points, gpu_libraries
 from kernelscan.checks.loader.attempt import Attempt, OffPath, Reach
@@ -36,8 +37,12 @@ class Importer:
     def attempts(self, package: int) -> list[tuple[EntryPoint, Attempt]]:
         """For each entry point of a package, the build that comes nearest to loading."""
         if package not in self._attempts:
-            entries = entry_points.entry_points(self._index.packages[package], self._vendor)
-            self._attempts[package] = [(entry, self._best(package, entry)) for entry in entries]
+            inventory = self._index.packages[package]
+            entries = entry_points.entry_points(inventory, self._vendor)
+            attempts = [self._best(package, entry) for entry in entries]
+            if attempts and facts_about(inventory).essential:
+                entries, attempts = entries[:1], [reduce(Attempt.joined, attempts)]
+            self._attempts[package] = list(zip(entries, attempts, strict=True))
         return self._attempts[package]
 
     def first_calls(self, package: int, imported: Attempt) -> Attempt:
@@ -141,7 +146,9 @@ class _Loader:
             name, caller, is_global=is_global, check_symbols=self._check_symbols
         )
         attempt.loaded += [each for each in load.added if each.step is not Step.ASSUMED]
-        attempt.missing += _missing(load)
+        # A library without a soname stays missing when it is loaded by its path.
+        off_path = {each.missing.name for each in attempt.off_path}
+        attempt.missing += [each for each in _missing(load) if each.name not in off_path]
         for gap in load.missing_versions:
             attempt.undefined.append(UndefinedSymbol("", gap.needed_by, gap.library, gap.version))
         # Python binds every symbol at once. Native code that opens a library usually does not.
@@ -182,6 +189,9 @@ def _counts(symbol: UndefinedSymbol, preloads: Preloads, process: Process) -> bo
     # These name their library, so no other can supply them.
     if symbol.version or process.is_windows:
         return True
+    if gpu_libraries.is_of_pytorch(symbol.name) and not process.has("libtorch_cpu.so"):
+        # The file does not link to PyTorch, so it is a bridge that waits for a program that does.
+        return False
     return not preloads.may_define(symbol.name, process)
 
 

@@ -17,6 +17,7 @@ from kernelscan.checks.loader.faults import (
     reinstalling,
     replacing_twin,
 )
+from kernelscan.checks.loader.gpu_libraries import is_of_pytorch
 from kernelscan.checks.loader.installed_files import LibraryIndex
 from kernelscan.checks.loader.linux import C_LIBRARIES
 from kernelscan.checks.loader.load import Loaded, Step, UndefinedSymbol
@@ -26,7 +27,6 @@ from kernelscan.model.inventory import Inventory, Version, canonical_name, dotte
 from kernelscan.model.requirements import allows, name_of, parsed
 from kernelscan.text_files import decode
 
-_OF_PYTORCH = re.compile(r"_Z(T[A-Z])?NK?(2at|3c10|5torch|6caffe2)|aoti_torch|THP")
 _VERSION_IN_NAME = re.compile(r"\.so\.(\d+)\.(\d+)")
 _VERSION_IN_HEADER = re.compile(r"CUDNN_MAJOR\s+(\d+).*?CUDNN_MINOR\s+(\d+)", re.DOTALL)
 _RELEASE = re.compile(r"(\d+)\.(\d+)")
@@ -40,7 +40,7 @@ def undefined_symbols(package: int, attempt: Attempt, index: LibraryIndex) -> Fa
     is_windows = attempt.process.is_windows
     # The shortest name is the easiest to read, and to search for.
     symbols = sorted(attempt.undefined, key=lambda symbol: (not symbol.name, len(symbol.name)))
-    first = next((symbol for symbol in symbols if _OF_PYTORCH.match(symbol.name)), symbols[0])
+    first = next((symbol for symbol in symbols if is_of_pytorch(symbol.name)), symbols[0])
     library = _expected_in(first, attempt, index)
     others = sum(symbol.needed_by == first.needed_by for symbol in symbols) - 1
     more = f" and {wording.counted(others, 'more symbol')}" if others else ""
@@ -181,7 +181,7 @@ def _expected_in(symbol: UndefinedSymbol, attempt: Attempt, index: LibraryIndex)
     """The file that should define a symbol, as far as the symbol or the user's links tell."""
     if symbol.expected_in:
         return symbol.expected_in
-    if _OF_PYTORCH.match(symbol.name):
+    if is_of_pytorch(symbol.name):
         for file in index.named("libtorch_cpu.so"):
             return index.installation.tree.real_path(file.path)
     user = index.at(symbol.needed_by)

@@ -57,14 +57,22 @@ class Preloads:
         return min(found, key=lambda each: each.reach, default=None)
 
     def may_define(self, symbol: str, process: Process) -> bool:
-        """Whether a symbol is in a library that it could load, its own or a requirement's."""
-        for other in (self._package, *self._required):
-            for binary in self._index.packages[other].binaries:
-                # A second copy of a loaded library is never loaded.
-                if process.has(binary.soname or binary.path):
-                    continue
+        """Whether a symbol is in a library that it could make global.
+
+        That is its own, a requirement's, or PyTorch's, as for the tensor bridge of cuda-core 1.2.
+        """
+        index = self._index
+        for other in {self._package, *self._required, index.torch}:
+            if other is None:
+                continue
+            for binary in index.packages[other].binaries:
                 tables = binary.tables
-                if isinstance(tables, ElfTables) and tables.has_symbols and tables.defines(symbol):
+                if not isinstance(tables, ElfTables) or not tables.has_symbols:
+                    continue
+                # A second copy of a loaded library is never loaded.
+                loaded = process.path_of(binary.soname or binary.path)
+                is_hidden = loaded is not None and index.at(loaded) != index.file_of(other, binary)
+                if not is_hidden and tables.defines(symbol):
                     return True
         return False
 
@@ -92,9 +100,17 @@ class Preloads:
                 return Reach.PRELOADED if has_python_code else Reach.PERHAPS
             if has_python_code:
                 return Reach.ON_CONDITION
-        if self._facts.only_if or self._torch_would_load(file):
-            return Reach.ON_CONDITION
-        return Reach.NEVER
+        if self._torch_would_load(file):
+            return Reach.PRELOADED if self._comes_with_torch() else Reach.ON_CONDITION
+        return Reach.ON_CONDITION if self._facts.only_if else Reach.NEVER
+
+    def _comes_with_torch(self) -> bool:
+        """Whether a package that requires PyTorch brought it, as vLLM brings CuPy."""
+        index = self._index
+        return any(
+            self._package in index.requirements_of(user, with_extras=True)
+            for user in (index.requirers_of(index.torch) if index.torch is not None else ())
+        )
 
     def _torch_would_load(self, file: InstalledFile) -> bool:
         """Whether it would help if the program imported PyTorch first."""

@@ -129,7 +129,7 @@ def test_a_cpu_only_build_is_given_away_by_a_missing_link(report):
     install("other", {"other/x.pyd": b.dll("sm_80", needed=["kernel32.dll"])})
     assert rules(report("env", "venv")) == []
     install("ext", {"ext/x.pyd": b.dll("sm_80", needed=["torch_cpu.dll", "torch_cuda.dll"])})
-    assert rules(report("env", "venv")) == ["cpu-only-build"]
+    assert rules(report("env", "venv", exit_code=1)) == ["cpu-only-build"]
 
 
 @pytest.mark.parametrize(("major", "expected"), [(12, ["mixed-cuda-majors"]), (13, [])])
