@@ -54,6 +54,9 @@ TRACED_KERNELS = 100_000
 # What a trace may hold before, after or within one of its events.
 TRACE_PIECE_BYTES = 64 * MIB
 
+# The machines that a listing's host lists stand for.
+NODES = 1_000_000
+
 LAYER_MEMBERS = 2_000_000
 # A manifest, a config, or a package manager's list of files.
 IMAGE_DOCUMENT_BYTES = 32 * MIB

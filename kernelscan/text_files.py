@@ -11,6 +11,9 @@ from typing import Any, Literal
 
 from kernelscan.errors import ReadError, reading
 
+# The time that csv.Sniffer takes can grow with the square of a line's length.
+_SNIFFED = 500
+
 
 def decode(data: bytes, errors: Literal["strict", "replace"] = "strict") -> str:
     """The text of a file in UTF-8, or in the UTF-16 that PowerShell writes, with Unix newlines.
@@ -46,6 +49,16 @@ def as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     if first[:1].isascii():
         return whole
     return (piece.encode() for piece in decode_stream(whole))
+
+
+def csv_delimiter(line: str, candidates: str = "\t;|,") -> str:
+    """The delimiter of a row: the likeliest first of the candidates, or the last if it has none."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(candidates)
+    try:
+        return sniffer.sniff(line[:_SNIFFED], candidates).delimiter
+    except csv.Error:
+        return candidates[-1]
 
 
 def packaged_table(package_folder: str, name: str) -> list[dict[str, str]]:

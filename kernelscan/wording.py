@@ -44,9 +44,9 @@ def share(part: int, whole: int) -> str:
 
 def listed(items: Iterable[object], most: int = 6) -> str:
     """The items with commas between them, and a count of those beyond `most`."""
-    words = [str(item) for item in items]
-    extra = len(words) - most
-    return ", ".join(words[:most]) + (f" and {extra:,} more" if extra > 0 else "")
+    every = list(items)
+    extra = len(every) - most
+    return ", ".join(map(str, every[:most])) + (f" and {extra:,} more" if extra > 0 else "")
 
 
 def joined(words: Sequence[str]) -> str:

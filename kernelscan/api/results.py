@@ -15,7 +15,7 @@ from kernelscan.model.inventory import Inventory
 from kernelscan.model.needs import Need
 from kernelscan.model.vendors import NVIDIA
 from kernelscan.policy.check import check
-from kernelscan.policy.result import Suggestion
+from kernelscan.policy.result import Diagnostic, Suggestion
 from kernelscan.policy.settings import Settings
 from kernelscan.policy.subject import Include, Subject
 from kernelscan.report import Detail, needed_for, render
@@ -136,6 +136,10 @@ def _badness(verdict: Verdict) -> tuple[Outcome, Outcome, float]:
     return verdict.effective_outcome, verdict.outcome, verdict.stall_seconds[1]
 
 
+def _findings(diagnostics: Iterable[Diagnostic]) -> list[Finding]:
+    return [finding for each in diagnostics for finding in each.finding.for_each_node()]
+
+
 class Report:
     """The result of a policy or a diff. It is true if it passed."""
 
@@ -150,11 +154,11 @@ class Report:
 
     @property
     def failures(self) -> list[Finding]:
-        return [diagnostic.finding for diagnostic in self._result.diagnostics if diagnostic.fails]
+        return _findings(each for each in self._result.diagnostics if each.fails)
 
     @property
     def findings(self) -> list[Finding]:
-        return [diagnostic.finding for diagnostic in self._result.diagnostics]
+        return _findings(self._result.diagnostics)
 
     @property
     def verdicts(self) -> tuple[Verdict, ...]:

@@ -12,7 +12,7 @@ from kernelscan.checks.cache_remedy import CacheRemedy
 from kernelscan.devices.naming import AnyGpu
 from kernelscan.errors import UsageError, suggestion
 from kernelscan.model.inventory import Version, dotted
-from kernelscan.wording import plain
+from kernelscan.wording import listed, plain
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -179,6 +179,17 @@ class Finding:
     # For a loading fault: the steps that `installer_advice` describes, and what to type for them.
     remedy: Remedy = Remedy()  # noqa: RUF009
     commands: tuple[str, ...] = ()
+    # The nodes of a fleet that it holds for. `library` is the first of them.
+    nodes: tuple[str, ...] = ()
+
+    def for_each_node(self) -> list[Finding]:
+        """This finding once for each of its nodes, as programs get it."""
+        return [replace(self, library=name, nodes=()) for name in self.nodes] or [self]
+
+    @property
+    def place(self) -> str | None:
+        """The library or the nodes that it is about."""
+        return listed(self.nodes, 3) or self.library
 
     def without_effect(self) -> Finding:
         """A copy with the same words, standing for no outcome and failing no check."""
@@ -212,7 +223,7 @@ class Finding:
 
     @property
     def headline(self) -> str:
-        return f"{self.library}: {self.message}" if self.library else self.message
+        return f"{self.place}: {self.message}" if self.place else self.message
 
     @property
     def stops_loading(self) -> bool:

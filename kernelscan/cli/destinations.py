@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from kernelscan.binary import sniff
@@ -13,6 +16,7 @@ from kernelscan.errors import UsageError, suggestion
 from kernelscan.report import FORMATS
 
 STANDARD_OUTPUT = "-"
+_OPEN_FILES = ("/dev/std", "/dev/fd/", "/proc/")
 
 
 class Destination(NamedTuple):
@@ -24,10 +28,39 @@ class Destination(NamedTuple):
     def write(self, text: str) -> None:
         try:
             os.makedirs(os.path.dirname(self.path) or ".", exist_ok=True)
-            with open(self.path, "wb") as file:
-                file.write(text.encode(errors="backslashreplace"))
+            _write_whole(self.path, text.encode(errors="backslashreplace"))
         except OSError as error:
             raise UsageError(f"cannot write {self.path}: {error.strerror}") from None
+
+
+def _write_whole(path: str, data: bytes) -> None:
+    """Write a file so that a failure leaves the earlier one, which may be a baseline, as it was."""
+    target = os.path.realpath(path)
+    if not _can_be_replaced(path, target):
+        Path(path).write_bytes(data)
+        return
+    draft = os.path.join(os.path.dirname(target), f".kernelscan-{os.urandom(8).hex()}")
+    try:
+        Path(draft).write_bytes(data)
+        if os.path.exists(target):
+            shutil.copymode(target, draft)
+        try:
+            os.replace(draft, target)
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+            # A file that is mounted into a container cannot be replaced.
+            shutil.copyfile(draft, target)
+    finally:
+        with suppress(OSError):
+            os.remove(draft)
+
+
+def _can_be_replaced(path: str, target: str) -> bool:
+    """Whether a new file can take a path's place: not a device's, nor a read-only file's."""
+    if path.startswith(_OPEN_FILES) or not os.access(os.path.dirname(target), os.W_OK):
+        return False
+    return not os.path.exists(path) or (os.path.isfile(path) and os.access(path, os.W_OK))
 
 
 def destinations(flags: Flags) -> list[Destination]:

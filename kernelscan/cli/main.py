@@ -58,7 +58,7 @@ class _ScanByDefault(click.Group):
         self.format_commands(ctx, formatter)
 
     def main(self, *args: Any, **options: Any) -> Any:
-        streams.set_encoding()
+        streams.prepare()
         # Globs are expanded with the inputs; click would also expand "~" and "%NAME%" in URLs.
         return super().main(*args, **{"windows_expand_args": False, **options})
 

@@ -19,8 +19,11 @@ from kernelscan.wording import plain
 _PIPE_CLOSED = 141
 
 
-def set_encoding() -> None:
+def prepare() -> None:
     """Let both streams carry any name, or at worst spell it out."""
+    if sys.stderr is None:
+        # It was closed, and nobody wants to hear from us there.
+        sys.stderr = io.StringIO()
     # Windows gives a redirected stream a code page, which holds the names of one language only.
     has_code_page = sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING")
     for stream in (sys.stdout, sys.stderr):
@@ -31,14 +34,21 @@ def set_encoding() -> None:
 
 def print_text(text: str) -> None:
     """Print text for a person to read."""
+    _require_output()
     with writing_output():
         click.echo(text, nl=False, color=False if os.environ.get("NO_COLOR") else None)
 
 
 def print_document(text: str) -> None:
     """Print the bytes that a file would get, because its format fixes the encoding."""
+    _require_output()
     with writing_output():
         click.echo(text.encode(errors="backslashreplace"), nl=False)
+
+
+def _require_output() -> None:
+    if sys.stdout is None:
+        raise UsageError("cannot write the output: the standard output is closed")
 
 
 def say(text: str) -> None:

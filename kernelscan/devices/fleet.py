@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from math import prod
 from typing import NamedTuple
 
 from kernelscan.devices.naming import AnyDevice, AnyGpu, device_of
+from kernelscan.devices.nvidia.device import Device
 from kernelscan.devices.nvidia.drivers import Driver
 from kernelscan.model.vendors import Vendor
 
-_RANGES = re.compile(r"\[([\d,-]{1,9999})\]")
-_RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
-_OUTSIDE_BRACKETS = re.compile(r"(?:[^,\[(]|\[[^\]]*\]?|\([^)]*\)?)+")
 
+class Pool(NamedTuple):
+    """The nodes that have one model of GPU and one driver. A node can be in several pools."""
 
-class Node(NamedTuple):
-    """One model of GPU in one machine, or in a Slurm range of them."""
-
-    name: str
+    # Each names one machine, or a Slurm host list such as hazel[01-04].
+    nodes: tuple[str, ...]
     gpu: AnyGpu | None
-    # That of its driver, or of ROCm, as it was listed.
+    # That of the driver, or of ROCm, as it was listed.
     version: str = ""
     # Why the GPU is unknown; or, beside a GPU, why it may be the wrong one.
     doubt: str = ""
     # The maker of an unknown GPU, if the listing gives it.
     maker: Vendor | None = None
+    is_on_gke: bool = False
 
     @property
     def vendor(self) -> Vendor | None:
@@ -40,7 +37,7 @@ class Fleet:
     """The nodes of one listing."""
 
     source: str
-    nodes: tuple[Node, ...]
+    pools: tuple[Pool, ...]
     # The names of the nodes that have no GPU to judge.
     others: tuple[str, ...] = ()
     # A scheduler listed all of its nodes, as opposed to a person those that matter.
@@ -48,42 +45,30 @@ class Fleet:
 
     def devices(self, default: Driver | None) -> list[AnyDevice]:
         """One device for each pair of a GPU and a driver, with the nodes that have it."""
-        names: dict[AnyDevice, dict[str, None]] = defaultdict(dict)
-        for node in self.nodes:
-            if node.gpu:
-                names[device_of(node.gpu, node.version, default)][node.name] = None
-        return [device._replace(nodes=tuple(nodes)) for device, nodes in names.items()]
+        names: dict[AnyDevice, list[str]] = defaultdict(list)
+        for pool in self.pools:
+            if pool.gpu:
+                device = device_of(pool.gpu, pool.version, default)
+                if isinstance(device, Device):
+                    device = device._replace(is_on_gke=pool.is_on_gke)
+                names[device] += pool.nodes
+        return [
+            device._replace(nodes=tuple(dict.fromkeys(nodes))) for device, nodes in names.items()
+        ]
 
     def for_vendors(self, vendors: Collection[Vendor]) -> Fleet:
         """A cluster without the nodes of other vendors, unless it has nothing else."""
         if not self.is_cluster:
             return self
-        kept = tuple(node for node in self.nodes if node.vendor is None or node.vendor in vendors)
-        if kept == self.nodes or not any(node.vendor for node in kept):
+        kept = tuple(pool for pool in self.pools if pool.vendor is None or pool.vendor in vendors)
+        if len(kept) == len(self.pools) or not any(pool.vendor for pool in kept):
             return self
-        left_out = {node.name for node in self.nodes} - {node.name for node in kept}
-        return replace(self, nodes=kept, others=tuple(sorted({*self.others, *left_out})))
+        left_out = set(self.others).union(*(pool.nodes for pool in self.pools))
+        left_out.difference_update(*(pool.nodes for pool in kept))
+        return replace(self, pools=kept, others=tuple(sorted(left_out)))
 
     @property
-    def unknown(self) -> list[Node]:
-        """The nodes whose GPU could not be identified."""
-        return [node for node in self.nodes if node.gpu is None]
-
-
-def split_list(text: str) -> list[str]:
-    """The items of one of Slurm's lists, whose commas within brackets separate nothing."""
-    return _OUTSIDE_BRACKETS.findall(text)
-
-
-def machines(names: Iterable[str]) -> int:
-    """The number of machines that these names stand for: hazel[01-04],oak is five."""
-    count = 0
-    for name in set(names):
-        for host in split_list(name):
-            count += prod(_numbers_in(ranges) for ranges in _RANGES.findall(host))
-    return count
-
-
-def _numbers_in(ranges: str) -> int:
-    """The count of numbers in a list such as 01-04,07."""
-    return sum(abs(int(last or first) - int(first)) + 1 for first, last in _RANGE.findall(ranges))
+    def unknown(self) -> list[str]:
+        """The names of the nodes with a GPU that could not be identified."""
+        names = [name for pool in self.pools if pool.gpu is None for name in pool.nodes]
+        return list(dict.fromkeys(names))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from kernelscan.errors import ReadError
 from kernelscan.model.cache_folder import CacheFolder
+from kernelscan.model.compat import Compat
 from kernelscan.model.file_tree import ChangedTree, FileTree, WheelTree
 from kernelscan.model.inventory import Binary, Inventory
 
@@ -65,17 +66,6 @@ class Origin:
     @property
     def is_windows(self) -> bool:
         return (self.platform or "").startswith("win")
-
-
-class Compat(NamedTuple):
-    """A driver library that an image brings, for forward compatibility."""
-
-    folder: str
-    version: str
-    # The host branches that its note lists.
-    branches: tuple[int, ...]
-    # The image itself puts it on the library path.
-    is_forced: bool
 
 
 class Container(NamedTuple):

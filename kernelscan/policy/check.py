@@ -147,7 +147,7 @@ def _input_findings(predictions: Sequence[Prediction]) -> Iterator[Finding]:
     subject = first.subject
     if subject.is_wheel_diff:
         # The old wheel may be for another vendor, so no node is left out.
-        yield from findings.doubtful_nodes(subject.settings.listed_fleet)
+        yield from findings.doubtful_nodes(subject.settings)
         return
     if subject.is_wheel:
         yield from findings.inconsistent_wheels(predictions)
@@ -155,7 +155,7 @@ def _input_findings(predictions: Sequence[Prediction]) -> Iterator[Finding]:
         yield from mismatches(subject.installation, first.vendors[0])
     packages = [package for prediction in predictions for package in prediction.packages]
     yield from unmatched_kernels(packages, not subject.is_wheel)
-    yield from findings.doubtful_nodes(first.settings.listed_fleet)
+    yield from findings.doubtful_nodes(first.settings)
 
 
 def _compare_wheels(subject: Subject) -> Diff | None:

@@ -10,7 +10,6 @@ from kernelscan import wording
 from kernelscan.checks import required_targets
 from kernelscan.checks.kernels.package import backend_of, installable
 from kernelscan.checks.verdict import Finding, Rule, Verdict
-from kernelscan.devices.fleet import Fleet
 from kernelscan.devices.naming import of_nvidia
 from kernelscan.model.inventory import Inventory, canonical_name
 from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor
@@ -94,26 +93,37 @@ def driver_too_old(prediction: Prediction) -> Iterator[Finding]:
         )
 
 
-def doubtful_nodes(fleet: Fleet | None) -> Iterator[Finding]:
-    """A finding for each node of a fleet whose GPU was guessed, or is not known at all."""
+def doubtful_nodes(settings: Settings) -> Iterator[Finding]:
+    """A finding for each reason why the GPU of some nodes was guessed, or is not known at all."""
+    fleet = settings.listed_fleet
     if fleet is None:
         return
-    for node in fleet.nodes:
-        if node.doubt and node.gpu:
-            yield Finding(
-                rule=Rule.UNKNOWN_NODE,
-                severity="warning",
-                library=node.name,
-                message=f"taken as {node.gpu}, but {node.doubt}.",
-            )
-        elif node.doubt:
-            yield Finding(
+    for pool in fleet.pools:
+        if pool.doubt and pool.gpu:
+            message = f"taken as {pool.gpu}, but {pool.doubt}."
+            finding = Finding(Rule.UNKNOWN_NODE, "warning", message=message)
+        elif pool.doubt:
+            finding = Finding(
                 rule=Rule.UNKNOWN_NODE,
                 severity="error",
-                library=node.name,
-                message=f"this node was not judged: {node.doubt.rstrip('.')}.",
-                installer_advice="list its GPU, or ignore it with a reason.",
+                message=f"not judged: {pool.doubt.rstrip('.')}.",
+                installer_advice="list the GPU, or ignore the node with a reason.",
             )
+        else:
+            continue
+        for names in _ignored_alike(pool.nodes, settings):
+            yield replace(finding, library=names[0], nodes=tuple(names))
+
+
+def _ignored_alike(names: Sequence[str], settings: Settings) -> list[Sequence[str]]:
+    """The names in groups, so that an ignore which covers one of a group covers all of it."""
+    ignores = [each for each in settings.ignore if each.rule == Rule.UNKNOWN_NODE and each.library]
+    if not ignores:
+        return [names]
+    groups: dict[tuple[bool, ...], list[str]] = defaultdict(list)
+    for name in names:
+        groups[tuple(ignore.matches(name) for ignore in ignores)].append(name)
+    return list(groups.values())
 
 
 def inconsistent_wheels(wheels: Sequence[Prediction]) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from kernelscan import wording
 from kernelscan.checks.kernels.kernel_names import readable
 from kernelscan.checks.kernels.package import backend_of
 from kernelscan.checks.verdict import Finding, Outcome, Rule, Severity, Verdict
-from kernelscan.devices.fleet import machines
+from kernelscan.devices.host_lists import machines
 from kernelscan.devices.naming import AnyDevice, AnyGpu
 from kernelscan.model.inventory import Inventory
 from kernelscan.model.library_names import variant_key
@@ -33,7 +33,7 @@ def worse_installations(verdicts: VerdictPairs, baseline: str) -> Iterator[Findi
             continue
         where = str(new.gpu.by_example)
         if new.nodes:
-            count = wording.counted(machines(new.nodes), "node")
+            count = wording.counted(len(machines(new.nodes)), "node")
             where = f"{count} ({wording.listed(new.nodes, 3)}) with {where}"
         now = new.obstacle or f"{new.label} ({new.summary})"
         yield Finding(

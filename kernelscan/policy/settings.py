@@ -17,6 +17,7 @@ from kernelscan.devices.nvidia.device import Device
 from kernelscan.devices.nvidia.drivers import Driver, parse_driver
 from kernelscan.devices.nvidia.gpus import allows_forward_compatibility
 from kernelscan.errors import UsageError, suggestion
+from kernelscan.model.compat import Compat, Switch
 from kernelscan.model.targets import PTX, Target
 from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor
 from kernelscan.policy.arch_list import parse_arch_list
@@ -48,10 +49,14 @@ class Ignore:
             return False
         if self.library is None:
             return True
-        if not finding.library:
+        return self.matches(finding.library or "")
+
+    def matches(self, path: str) -> bool:
+        """Whether its pattern fits the path of a library, or the name of a node."""
+        pattern, names = self.library, (path, posixpath.basename(path))
+        if not pattern or not path:
             return False
-        names = finding.library, posixpath.basename(finding.library)
-        return any(name == self.library or fnmatchcase(name, self.library) for name in names)
+        return any(name == pattern or fnmatchcase(name, pattern) for name in names)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +147,7 @@ class Settings:
             return device
         newer = parse_driver(str(self.compat))
         if newer.cuda > device.driver.cuda and allows_forward_compatibility(device.gpu):
-            return device.with_compat(newer)
+            return device.with_compat(Compat(str(self.compat), Switch.SETTING))
         return device
 
     @property

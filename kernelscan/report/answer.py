@@ -32,7 +32,12 @@ _NOTES_SHOWN = (
     Rule.GFX_OVERRIDE,
     Rule.CACHE_UNWRITABLE,
 )
-_ABOUT_THE_MACHINE = Rule.GFX_OVERRIDE, Rule.INTEGRATED_GPU, Rule.CACHE_UNWRITABLE
+_ABOUT_THE_MACHINE = (
+    Rule.GFX_OVERRIDE,
+    Rule.INTEGRATED_GPU,
+    Rule.CACHE_UNWRITABLE,
+    Rule.FORWARD_COMPATIBILITY,
+)
 _SIGNS_OF_A_LOADING_FAULT = Rule.MIXED_CUDA_MAJORS, Rule.CPU_ONLY_BUILD
 
 
@@ -315,7 +320,7 @@ def loading_answers(result: Result) -> Iterator[Block]:
 
 def _described(finding: Finding) -> str:
     """A finding on one line, with its library's file name and its rule."""
-    name = (finding.library or "").removesuffix("*").rstrip("/").rpartition("/")[2]
+    name = (finding.place or "").removesuffix("*").rstrip("/").rpartition("/")[2]
     # The loading check names its files in the message.
     where = f"{name}: " if name and finding.rule not in LOADING_RULES else ""
     return f"{where}{finding.message} [{finding.rule}{', inferred' if finding.inferred else ''}]"

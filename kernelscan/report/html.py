@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 from kernelscan import wording
 from kernelscan.checks.verdict import Finding, Outcome, Verdict
-from kernelscan.devices.fleet import machines
+from kernelscan.devices.host_lists import machines
 from kernelscan.model.targets import Target
 from kernelscan.policy.result import Result
 from kernelscan.report import document
 from kernelscan.report.cache_remedy import cache_remedy
 from kernelscan.report.document import Block, Cell, Detail
+from kernelscan.report.fleet import fleet_summary, state_of
 from kernelscan.report.grid import Grid, GridCell, grids
 from kernelscan.report.layout import compose
-from kernelscan.report.summary import fleet_summary, host_needs, state_of, wheel_needs
+from kernelscan.report.summary import host_needs, wheel_needs
 from kernelscan.version import __version__
 
 # So that no outcome is told by its colour alone.
@@ -95,7 +96,7 @@ def _column(verdict: Verdict) -> str:
     if verdict.driver:
         facts.append(f"{verdict.gpu.vendor.stack} {verdict.driver}")
     if verdict.nodes:
-        facts.append(wording.counted(machines(verdict.nodes), "node"))
+        facts.append(wording.counted(len(machines(verdict.nodes)), "node"))
     small = "".join(f"<small>{_text(fact)}</small>" for fact in facts if fact)
     return _text(verdict.gpu.by_example.name) + small
 

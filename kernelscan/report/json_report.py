@@ -6,7 +6,7 @@ import json
 
 from kernelscan.checks.verdict import InstallationVerdict, Releases, Verdict
 from kernelscan.devices.amd.gpus import AmdGpu
-from kernelscan.devices.fleet import machines
+from kernelscan.devices.host_lists import machines
 from kernelscan.devices.naming import AnyGpu
 from kernelscan.model import stored
 from kernelscan.model.inventory import NAMES_PER_GROUP, common_use, dotted
@@ -33,7 +33,7 @@ def render(result: Result, detail: Detail) -> str:
         "kernelscan_version": __version__,
         "passed": result.exit_code == 0,
         "packages": [_package(package, detail) for package in result.packages],
-        "findings": [_finding(diagnostic) for diagnostic in result.shared],
+        "findings": [entry for diagnostic in result.shared for entry in _for_each_node(diagnostic)],
         "errors": [
             {"source": error.source, "member": error.member or None, "message": error.cause}
             for error in result.errors
@@ -50,7 +50,7 @@ def render(result: Result, detail: Detail) -> str:
         }
     if result.fleet:
         document["fleet"] = {
-            "unknown_nodes": list(dict.fromkeys(node.name for node in result.fleet.unknown)),
+            "unknown_nodes": result.fleet.unknown,
             "other_nodes": result.fleet.others,
         }
     if result.suggestion is not None:
@@ -135,7 +135,11 @@ def _gpu(gpu: AnyGpu) -> Json:
 
 
 def _nodes(verdict: Verdict) -> Json:
-    return {"nodes": verdict.nodes, "node_count": machines(verdict.nodes)} if verdict.nodes else {}
+    return (
+        {"nodes": verdict.nodes, "node_count": len(machines(verdict.nodes))}
+        if verdict.nodes
+        else {}
+    )
 
 
 def _cache_remedy(verdict: Verdict) -> Json:
@@ -163,6 +167,11 @@ def _verdict(verdict: Verdict, package: PackageResult) -> Json:
         **_releases(verdict.rocm),
         "findings": [_finding(diagnostic) for diagnostic in package.about(verdict)],
     }
+
+
+def _for_each_node(diagnostic: Diagnostic) -> list[Json]:
+    entry = _finding(diagnostic)
+    return [entry | {"library": name} for name in diagnostic.finding.nodes] or [entry]
 
 
 def _finding(diagnostic: Diagnostic) -> Json:

@@ -17,7 +17,7 @@ from kernelscan.policy.result import (
     Result,
     Search,
 )
-from kernelscan.report import tables
+from kernelscan.report import fleet, tables
 from kernelscan.report.answer import InstallationAnswer, loading_answers
 from kernelscan.report.cache_remedy import cache_remedy
 from kernelscan.report.document import (
@@ -36,16 +36,19 @@ from kernelscan.report.document import (
 )
 from kernelscan.report.libraries import contents
 from kernelscan.report.matrix import matrix_table
-from kernelscan.report.summary import conclusion, fleet_summary, host_needs, wheel_needs
+from kernelscan.report.summary import conclusion, host_needs, wheel_needs
 
 _MOST_NOTES = 6
+# Without -v, a report on a fleet fits one screen.
+_MOST_NODE_FINDINGS = 4
+_MOST_FLEET_ROWS = 8
 
 
 def compose(result: Result, detail: Detail) -> list[Block]:
     """The blocks of a report, from its first line to its last."""
     result = result.for_reader()
     blocks: list[Block] = [Unreadable(str(error)) for error in result.errors]
-    blocks += fleet_summary(result)
+    blocks += fleet.fleet_summary(result)
     if result.search:
         blocks += _search(result, result.search, detail)
     elif result.installation:
@@ -69,8 +72,7 @@ def _wheel(wheel: PackageResult, detail: Detail, with_remedy: bool) -> Iterator[
     yield _wheel_heading(wheel, verdicts, shows_matrix)
     yield from wheel_needs(wheel)
     if not shows_matrix:
-        yield tables.verdict_table(wheel.verdicts, wheel.diagnostics)
-        yield from _assumptions(wheel.verdicts)
+        yield from _verdict_table(wheel.verdicts, wheel.diagnostics, detail)
     elif detail.most_findings == 0:
         # The screen has no space for the matrix beside the detected GPU's findings.
         yield tables.verdict_table(wheel.verdicts, wheel.diagnostics)
@@ -85,7 +87,7 @@ def _wheel(wheel: PackageResult, detail: Detail, with_remedy: bool) -> Iterator[
         yield from cache_remedy(wheel.verdicts)
     if wheel.diff:
         yield from _changes(wheel.diff, detail)
-    for verdict in wheel.verdicts:
+    for verdict in fleet.explained(wheel.verdicts, detail):
         yield from _verdict(wheel, verdict, detail)
     yield from _remarks(wheel.about(None), detail)
     if detail.verbose or not (wheel.diff or detail.is_shortened):
@@ -119,6 +121,20 @@ def _needs(verdicts: Sequence[Verdict], is_matrix: bool) -> list[str]:
     elif releases:
         needs.append(f"needs ROCm {joint_releases(releases)}")
     return needs
+
+
+def _verdict_table(
+    verdicts: Sequence[Verdict], diagnostics: Sequence[Diagnostic], detail: Detail
+) -> Iterator[Block]:
+    """A row for each GPU; of a large fleet, for the worst of them."""
+    if fleet.is_large(verdicts, detail):
+        shown = fleet.worst_first(verdicts)[:_MOST_FLEET_ROWS]
+        yield tables.verdict_table(shown, diagnostics)
+        total = f"{len(verdicts)} pairs of a GPU and a driver"
+        yield Paragraph([f"The worst of {total} come first; -v explains all of them."])
+    else:
+        yield tables.verdict_table(verdicts, diagnostics)
+    yield from _assumptions(verdicts)
 
 
 def _assumptions(verdicts: Sequence[Verdict], detected: Sequence[Verdict] = ()) -> Iterator[Block]:
@@ -212,7 +228,7 @@ def _remarks(diagnostics: Sequence[Diagnostic], detail: Detail) -> Iterator[Bloc
         if detail.most_findings == 0:
             details = details[:1]
         yield Remark(
-            level, finding.rule.value, finding.inferred, finding.library, finding.message, details
+            level, finding.rule.value, finding.inferred, finding.place, finding.message, details
         )
     if hidden:
         yield Paragraph([f"{wording.counted(len(hidden), 'more finding')}; -v shows all."])
@@ -229,7 +245,9 @@ def _hidden_positions(diagnostics: Sequence[Diagnostic], detail: Detail) -> set[
         for position, diagnostic in enumerate(diagnostics)
         if diagnostic.level == "note" and not diagnostic.ignored_by
     ]
-    return set(notes[_MOST_NOTES:])
+    of_nodes = [position for position, each in enumerate(diagnostics) if each.finding.nodes]
+    of_nodes.sort(key=lambda position: not diagnostics[position].fails)
+    return {*notes[_MOST_NOTES:], *of_nodes[_MOST_NODE_FINDINGS:]}
 
 
 def _installation(
@@ -283,8 +301,7 @@ def _on_several_gpus(
     count = wording.counted(len(result.packages), "package")
     yield Heading(installation.name, ", ".join([count, *_needs(verdicts, is_matrix=False)]))
     yield from host_needs(installation)
-    yield tables.verdict_table(verdicts, result.diagnostics)
-    yield from _assumptions(verdicts)
+    yield from _verdict_table(verdicts, result.diagnostics, detail)
     yield from cache_remedy(verdicts)
     first = installation.gpus[0]
     causes = {(gpu.cause, gpu.verdict.culprits) for gpu in installation.gpus}
@@ -292,8 +309,9 @@ def _on_several_gpus(
         yield Heading("On each of them", is_section=True)
         yield from InstallationAnswer(result, first, detail).blocks()
         return
-    for gpu in installation.gpus:
-        yield Heading(f"On {_gpu_name(gpu.verdict, verdicts)}", is_section=True)
+    for verdict in fleet.explained(verdicts, detail):
+        gpu = next(each for each in installation.gpus if each.verdict is verdict)
+        yield Heading(f"On {_gpu_name(verdict, verdicts)}", is_section=True)
         yield from InstallationAnswer(result, gpu, detail).blocks()
 
 

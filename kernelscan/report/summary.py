@@ -1,17 +1,14 @@
-"""The lines that sum up a whole result: its conclusion, its needs, and a fleet's nodes."""
+"""The lines that sum up a whole result: its conclusion and its needs."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from kernelscan import wording
 from kernelscan.checks.verdict import InstallationVerdict, Outcome, Rule, Verdict
-from kernelscan.devices.fleet import Fleet, machines
 from kernelscan.model.needs import products
-from kernelscan.model.vendors import NVIDIA, VENDORS
 from kernelscan.policy.result import Diagnostic, InstallationResult, PackageResult, Result
-from kernelscan.report.document import Block, Fields, Heading, Paragraph
+from kernelscan.report.document import Block, Paragraph
 
 _LINE_WIDTH = 79
 _PREDICATES = {
@@ -20,9 +17,8 @@ _PREDICATES = {
     Outcome.PARTIAL: "is partial",
     Outcome.FAILS: "fails",
 }
-# From the best to the worst.
-_NODE_STATES = ("run", "stall", "fail", "unknown")
-_MOST_REASONS = 4
+# The brief of such a finding says what a pass depends on.
+_CONDITIONS = Rule.LOADS_ONLY_IF, Rule.FORWARD_COMPATIBILITY
 
 
 def only_verdict(result: Result) -> Verdict | None:
@@ -60,8 +56,8 @@ def _loading_failure(result: Result) -> str | None:
         is_for_kernels = gpu.cause is not None and not gpu.cause.stops_loading
         if is_for_kernels and not all(finding.stops_loading for _, finding in failures):
             return None
-        if _of_first_culprit(gpu.verdict).package in broken:
-            title = _of_first_culprit(gpu.verdict).package
+        if of_first_culprit(gpu.verdict).package in broken:
+            title = of_first_culprit(gpu.verdict).package
     answer = f"{title} {broken[title].brief.partition(': ')[0]}"
     if len(broken) > 1:
         answer += f", and {wording.counted(len(broken) - 1, 'more package')} will not load"
@@ -85,7 +81,8 @@ def _qualified_pass(result: Result) -> str:
         passed += f", with {' and '.join(caveats)}"
     for diagnostic in result.diagnostics:
         finding = diagnostic.finding
-        if finding.rule is Rule.LOADS_ONLY_IF and finding.brief and not diagnostic.ignored_by:
+        is_condition = finding.rule in _CONDITIONS and finding.brief and not finding.outcome
+        if is_condition and not diagnostic.ignored_by:
             return f"{passed}, if {finding.brief}"
     return passed
 
@@ -157,12 +154,12 @@ def _why_not_covered(verdict: Verdict) -> str | None:
     """The reason why the GPU code that a package does have says nothing about this GPU."""
     if verdict.outcome is not Outcome.NO_CUDA_CODE:
         return None
-    verdict = _of_first_culprit(verdict)
+    verdict = of_first_culprit(verdict)
     brief = next((finding.brief for finding in verdict.findings if finding.outcome), "")
     return f"{verdict.package} {brief}" if brief else None
 
 
-def _of_first_culprit(verdict: Verdict) -> Verdict:
+def of_first_culprit(verdict: Verdict) -> Verdict:
     """The verdict of an installation's first culprit. Any other verdict stays as it is."""
     if isinstance(verdict, InstallationVerdict) and verdict.culprits:
         return verdict.contributions[verdict.culprits[0]].verdict
@@ -191,77 +188,3 @@ def host_needs(installation: InstallationResult) -> Iterator[Block]:
     """One sentence on what an installation needs from its host."""
     if installation.needs:
         yield Paragraph([f"It needs {installation.needs_text} from the host."], attached=True)
-
-
-def state_of(outcome: Outcome) -> str:
-    """An outcome as one of "run", "stall" and "fail"."""
-    if outcome is Outcome.NATIVE:
-        return "run"
-    return "stall" if outcome.runs else "fail"
-
-
-def fleet_summary(result: Result) -> Iterator[Block]:
-    """How many nodes of a fleet run, stall and fail, and why."""
-    fleet, verdicts = result.fleet, result.verdicts
-    if not fleet:
-        return
-    nodes = _nodes_by_state(fleet, verdicts)
-    yield _fleet_heading(fleet, nodes)
-    rows = []
-    for state in ("fail", "unknown", "stall"):
-        reasons = sorted(nodes[state].items(), key=lambda item: -machines(item[1]))
-        shown = reasons[:_MOST_REASONS]
-        if rest := [name for _, names in reasons[_MOST_REASONS:] for name in names]:
-            shown.append(("other causes", rest))
-        for reason, names in shown:
-            rows.append((f"{machines(names)} {state}", f"{reason} ({_examples(names, verdicts)})"))
-    yield Fields(rows)
-
-
-def _nodes_by_state(fleet: Fleet, verdicts: Sequence[Verdict]) -> dict[str, dict[str, list[str]]]:
-    """The nodes' names by state and reason. A node counts once, by its worst GPU and package."""
-    entries = []
-    for verdict in verdicts:
-        state, reason = state_of(verdict.effective_outcome), _reason(verdict)
-        entries += [(name, state, reason) for name in verdict.nodes]
-    entries += [(node.name, "unknown", "its GPU is not known") for node in fleet.unknown]
-    entries.sort(key=lambda entry: _NODE_STATES.index(entry[1]))
-    worst = {name: (state, reason) for name, state, reason in entries}
-    nodes: dict[str, dict[str, list[str]]] = {state: defaultdict(list) for state in _NODE_STATES}
-    for name, (state, reason) in worst.items():
-        nodes[state][reason].append(name)
-    return nodes
-
-
-def _fleet_heading(fleet: Fleet, nodes: dict[str, dict[str, list[str]]]) -> Heading:
-    total, parts = 0, []
-    for state, by_reason in nodes.items():
-        count = sum(machines(names) for names in by_reason.values())
-        total += count
-        if count or state != "unknown":
-            parts.append(f"{count} {state}")
-    present = {node.vendor for node in fleet.nodes}
-    makers = " or ".join(vendor.name for vendor in VENDORS if vendor in present) or NVIDIA.name
-    title = f"{wording.counted(total, 'node')} with an {makers} GPU: {', '.join(parts)}"
-    return Heading(title, f"{machines(fleet.others)} without one" if fleet.others else "")
-
-
-def _examples(nodes: Sequence[str], verdicts: Sequence[Verdict]) -> str:
-    """A few of these nodes' GPUs, and a few of their names."""
-    chosen = set(nodes)
-    gpus = dict.fromkeys(each.gpu.name for each in verdicts if not chosen.isdisjoint(each.nodes))
-    names = wording.listed(nodes, 3)
-    return f"{wording.listed(gpus, 3)}; {names}" if gpus else names
-
-
-def _reason(verdict: Verdict) -> str:
-    """Why a verdict's nodes are in their state."""
-    if verdict.obstacle:
-        return verdict.obstacle
-    if verdict.outcome is Outcome.NO_CUDA_CODE:
-        return f"{verdict.package} has no {verdict.gpu.vendor.platform} code to judge"
-    if not verdict.outcome.runs:
-        verdict = _of_first_culprit(verdict)
-    if isinstance(verdict, InstallationVerdict):
-        return verdict.summary
-    return f"{verdict.package}: {verdict.summary}"

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import posixpath
 import struct
-from fnmatch import fnmatchcase
 from functools import cached_property
 
 from kernelscan.model.file_tree import FileTree
-from kernelscan.text_files import decode
+from kernelscan.model.ld_so_conf import configured_folders
 
 _MAGIC = b"glibc-ld.so.cache1.1"
 _HEADER = struct.Struct("<20sI24x")
 # Flags, the offsets of the name and the path, and the CPU features that the library needs.
 _ENTRY = struct.Struct("<4xII4xQ")
 _LONGEST_PATH = 4096
-_MOST_FILES = 500
 
 
 class LdCache:
@@ -59,31 +57,3 @@ def parse_cache(data: bytes) -> dict[str, list[str]] | None:
 
 def _string(data: bytes, offset: int) -> str:
     return data[offset : offset + _LONGEST_PATH].partition(b"\0")[0].decode(errors="replace")
-
-
-def configured_folders(tree: FileTree) -> list[str]:
-    """The folders in /etc/ld.so.conf, with those of each included file in its place."""
-    return _folders_in(tree, "/etc/ld.so.conf", set())
-
-
-def _folders_in(tree: FileTree, path: str, seen: set[str]) -> list[str]:
-    if tree.real_path(path) in seen or len(seen) == _MOST_FILES:
-        return []
-    seen.add(tree.real_path(path))
-    folders = []
-    for line in decode(tree.read(path), "replace").splitlines():
-        text = line.partition("#")[0].strip()
-        if text.startswith("/"):
-            folders.append(text)
-        elif text.startswith(("include ", "include\t")):
-            for pattern in text.split()[1:]:
-                for included in _matching(tree, posixpath.join(posixpath.dirname(path), pattern)):
-                    folders += _folders_in(tree, included, seen)
-    return folders
-
-
-def _matching(tree: FileTree, pattern: str) -> list[str]:
-    """The paths that match a pattern with wildcards in its last part."""
-    folder, wanted = posixpath.split(pattern)
-    names = [name for name in tree.names(folder) if fnmatchcase(name, wanted)]
-    return [posixpath.join(folder, name) for name in names]

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from kernelscan import limits
-from kernelscan.devices.nvidia.drivers import Driver, assumed_for
+from kernelscan.devices.nvidia.drivers import Driver, assumed_for, parse_driver
 from kernelscan.devices.nvidia.gpus import Gpu
 from kernelscan.model.cache_folder import CacheFolder
+from kernelscan.model.compat import Compat
 
 DEFAULT_CACHE_BYTES = limits.GIB
 LARGEST_CACHE_BYTES = 4 * limits.GIB
@@ -69,6 +70,9 @@ class Device(NamedTuple):
     nodes: tuple[str, ...] = ()
     # Known only on this machine and in an image.
     cache: CacheFolder | None = None
+    # The cuda-compat that is in use.
+    compat: Compat | None = None
+    is_on_gke: bool = False
 
     @property
     def driver_name(self) -> str | None:
@@ -79,9 +83,11 @@ class Device(NamedTuple):
         """A GPU with this driver, or with the one that is assumed for it."""
         return cls(gpu, driver or assumed_for(gpu.arch))
 
-    def with_compat(self, newer: Driver) -> Device:
+    def with_compat(self, compat: Compat) -> Device:
         """This device with cuda-compat, which raises its driver's CUDA version.
 
         The host's driver still decides which GPUs are supported.
         """
-        return self._replace(driver=self.driver._replace(cuda=newer.cuda, ptx_isa=newer.ptx_isa))
+        newer = parse_driver(compat.version)
+        driver = self.driver._replace(cuda=newer.cuda, ptx_isa=newer.ptx_isa)
+        return self._replace(driver=driver, compat=compat)

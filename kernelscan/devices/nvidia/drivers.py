@@ -11,11 +11,10 @@ from kernelscan.model.inventory import Version, dotted
 
 # 570.133.20 and R580; 12.8 and cuda12.8; cu128.
 _DRIVER_VERSION = re.compile(r"r?([3-9]\d\d)(\.\d+){0,2}", re.IGNORECASE)
-_CUDA_VERSION = re.compile(r"(?:cuda[ _-]?)?(1\d)\.(\d{1,2})(?:\.\d+)?", re.IGNORECASE)
+_CUDA_VERSION = re.compile(r"(?:cuda[ _-]?)?(1\d|[5-9])\.(\d{1,2})(?:\.\d+)?", re.IGNORECASE)
 _CUDA_TAG = re.compile(r"cu(?:da)?[ _-]?(1\d)(\d?)", re.IGNORECASE)
 
 _BEYOND_ANY = (99, 0)
-_BEFORE_THE_TABLE = (9, 2)
 # Windows drivers number a few above their branch: 576.02 is R575.
 _BRANCH_WIDTH = 5
 # From 11.0, code from any toolkit of a major version runs on that major's first driver.
@@ -41,6 +40,15 @@ class Driver(NamedTuple):
             return f"driver {self}"
         return f"driver {self.name or self.number} (CUDA {dotted(self.cuda)})"
 
+    @property
+    def version(self) -> str:
+        """Its version. For a branch or a CUDA version, that is the first release that is known."""
+        given = _DRIVER_VERSION.fullmatch(self.name or "")
+        if given and given[2]:
+            return given[0].lstrip("rR")
+        first = (toolkit.driver for toolkit in toolkits() if toolkit.branch == self.number)
+        return next(first, str(self.number))
+
     def past_branch(self, branch: int) -> bool:
         """Whether it belongs to a later branch than this one."""
         later = [toolkit.branch for toolkit in toolkits() if toolkit.branch > branch]
@@ -53,6 +61,14 @@ CURRENT = Driver(None, 9999, _BEYOND_ANY, _BEYOND_ANY)
 def of_toolkit(toolkit: Toolkit) -> Driver:
     """The driver that was released with a toolkit."""
     return Driver(str(toolkit.branch), toolkit.branch, toolkit.cuda, toolkit.ptx_isa)
+
+
+def branches_for(arch: int) -> list[Driver]:
+    """The branch that first supported a GPU, and every one that came with a toolkit, in order."""
+    numbers = {toolkit.branch for toolkit in toolkits()}
+    if first := capabilities()[arch].first_driver:
+        numbers.add(first)
+    return [_from_number(str(number), number) for number in sorted(numbers)]
 
 
 def newest_for(arch: int) -> Driver:
@@ -96,18 +112,22 @@ def from_cuda(name: str, cuda: Version) -> Driver:
         newest = toolkits()[-1]
         isa = newest.ptx_isa[0] + cuda[0] - newest.cuda[0], cuda[1]
         return Driver(name, newest.branch + _BRANCH_WIDTH, cuda, isa)
-    known = [toolkit for toolkit in toolkits() if toolkit.cuda <= cuda]
-    return of_toolkit(known[-1])._replace(name=name) if known else _from_number(name, 0)
+    known = [toolkit for toolkit in toolkits() if toolkit.cuda <= cuda] or toolkits()[:1]
+    return of_toolkit(known[-1])._replace(name=name)
 
 
 def _from_number(name: str, number: int) -> Driver:
     """The driver whose version starts with this number."""
     if number >= toolkits()[-1].branch + _BRANCH_WIDTH:
         return CURRENT._replace(name=name, number=number)
-    known = [toolkit for toolkit in toolkits() if toolkit.branch <= number]
-    if not known:
-        return Driver(name, number, _BEFORE_THE_TABLE, (6, 2))
+    known = [toolkit for toolkit in toolkits() if toolkit.branch <= number] or toolkits()[:1]
     return Driver(name, number, known[-1].cuda, known[-1].ptx_isa)
+
+
+def version_numbers(version: str) -> list[int]:
+    """The first three numbers of a version, with zeros for those that it lacks."""
+    numbers = [int(part) for part in re.findall(r"\d{1,9}", version)[:3]]
+    return numbers + [0] * (3 - len(numbers))
 
 
 def cuda_to_run(toolkit: Version) -> Version:

@@ -38,13 +38,18 @@ class Capability(NamedTuple):
 
 
 class Toolkit(NamedTuple):
-    """A CUDA release, with the driver branch that came with it and what it builds for."""
+    """A CUDA release, with the driver that came with it and what it builds for."""
 
     cuda: Version
     ptx_isa: Version
-    branch: int
+    # The oldest Linux driver that it runs on in full, as in 570.26.
+    driver: str
     oldest_arch: int
     new_targets: tuple[str, ...]
+
+    @property
+    def branch(self) -> int:
+        return int(self.driver.partition(".")[0])
 
 
 class Product(NamedTuple):
@@ -87,7 +92,7 @@ def toolkits() -> tuple[Toolkit, ...]:
         Toolkit(
             parse_version(row["cuda"]),
             parse_version(row["ptx_isa"]),
-            int(row["linux_driver"].partition(".")[0]),
+            row["linux_driver"],
             int(row["oldest_sm"]),
             tuple(row["new_targets"].split()),
         )
@@ -125,7 +130,7 @@ def first_toolkit(arch: int) -> Version | None:
     for toolkit in toolkits():
         if f"sm_{arch}" in toolkit.new_targets:
             return toolkit.cuda
-    return toolkits()[0].cuda if arch in capabilities() else None
+    return None
 
 
 def can_build(toolkit: Version, arch: int) -> bool:
@@ -133,8 +138,7 @@ def can_build(toolkit: Version, arch: int) -> bool:
     first, dropped = first_toolkit(arch), dropping_toolkit(arch)
     if first is None or (dropped is not None and toolkit >= dropped):
         return False
-    # Below 7.5 the table only says that its oldest toolkit can.
-    return toolkit >= first or first == toolkits()[0].cuda
+    return toolkit >= first
 
 
 def dropping_toolkit(arch: int) -> Version | None:

@@ -4,48 +4,90 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from kernelscan.devices.amd.gpus import sounds_like_amd
-from kernelscan.devices.fleet import Node
-from kernelscan.sources.fleets.nodes import identified
+from kernelscan.sources.fleets import columns
+from kernelscan.sources.fleets.lines import PREAMBLE_LINES, is_title, is_warning
+from kernelscan.sources.fleets.nodes import Description, Listing, known_gpu
+from kernelscan.text_files import csv_delimiter
 
-_HOST = re.compile(r'"?([\w.\[\],-]+): +')
-_COLUMNS = {
-    "product": ("name", "gpu_name", "gpu", "product", "gfx_version", "card_series", "market_name"),
-    "driver": ("driver_version", "driver"),
-    "capability": ("compute_cap", "compute_capability"),
-    "host": ("host", "hostname", "node"),
-}
-_DRIVER = re.compile(r"[3-9]\d\d([.,]\d+){0,2}")
-_CAPABILITY = re.compile(r"\d{1,2}[.,]\d")
-_NUMBER = re.compile(r"[\d.,]*( (%|[A-Z]\w{0,2}))?|GPU-.*|\[.*\]")
+_HOST_PREFIX = re.compile(r'"?([\w.\[\],-]+): +')
+_HOST = re.compile(r"[a-z][\w.-]*")
+_DELIMITERS = re.compile(r"[\t;|,]")
 
 
-def read_table(lines: Sequence[str]) -> Iterator[Node]:
-    """A node for each row. Where no host is named, each header starts a new machine."""
-    columns: dict[str, int] = {}
+def read_table(lines: Sequence[str]) -> Listing:
+    """The nodes of a table. Where no host is named, each header starts a new machine."""
+    listing = Listing(is_cluster=False)
+    top = [_split_host(line)[1] for line in lines[:PREAMBLE_LINES]]
+    start = next((i for i, text in enumerate(top) if columns.columns_of(_own_cells(text))), 0)
+    example = next((text for text in top[start:] if _DELIMITERS.search(text)), "")
+    delimiter = csv_delimiter(example)
+    section = _Section(None)
     machine = 0
-    for line in lines:
+    for number, line in enumerate(lines):
         host, text = _split_host(line)
-        cells = _cells(text)
-        if header := _header(cells):
-            columns = header
-            machine += 1
+        if (":" in line and is_warning(line)) or (number < start and is_title(line)):
+            listing.remarks.append(line)
             continue
-        if not columns:
-            machine += 1  # Without a header, nothing says that two lines are one machine.
-        row = _guessed(cells) | {key: cells[i] for key, i in columns.items() if i < len(cells)}
-        node = _node(row.get("host") or host or f"node {machine}", row)
-        is_error_message = node.gpu is None and len(text.split()) > 8
-        if is_error_message:
-            node = node._replace(doubt=f"it answered: {text[:60]}...")
-        yield node
+        cells = _cells(text, delimiter)
+        if row := section.row(cells):
+            # Without a header, nothing says that two lines are one machine.
+            if section.header is None:
+                machine += 1
+            listing.add(row[0] or host or f"node {machine}", row[1])
+        else:
+            section = section.after(cells)
+            machine += 1
+    return listing
+
+
+class _Section:
+    """The rows under one header, or under none. Those that differ only by host are read once."""
+
+    def __init__(self, header: list[str] | None) -> None:
+        self.header = header
+        self._columns = columns.columns_of(header) if header else None
+        self._host_column: int | None = None
+        self._known: dict[tuple[str, ...], list[Description]] = {}
+
+    def after(self, header: list[str]) -> _Section:
+        return self if header == self.header else _Section(header)
+
+    def row(self, cells: list[str]) -> tuple[str, list[Description]] | None:
+        """The host of a row, if it names one, and its GPUs. None if it is a header."""
+        if cells == self.header:
+            return None
+        if not self._known:
+            self._host_column = self._find_host_column(cells)
+        host, rest = "", cells
+        # A line with one cell is a host's error, or a GPU alone.
+        if self._host_column is not None and len(cells) > max(self._host_column, 1):
+            host, rest = cells[self._host_column], cells.copy()
+            rest[self._host_column] = ""
+        key = tuple(rest)
+        if key not in self._known:
+            if columns.columns_of(cells):
+                return None
+            self._known[key] = self._gpus(rest)
+        return host, self._known[key]
+
+    def _gpus(self, cells: list[str]) -> list[Description]:
+        if self._columns:
+            return columns.by_columns(self._columns, cells)
+        return columns.by_looks(cells)
+
+    def _find_host_column(self, cells: list[str]) -> int | None:
+        if self._columns:
+            return columns.host_column(self._columns, cells)
+        # Without a header, only the plain shape of host, GPU and driver has one.
+        is_plain = len(cells) > 2 and _HOST.fullmatch(cells[0]) and columns.DRIVER.match(cells[2])
+        return 0 if is_plain and not known_gpu(cells[0]) else None
 
 
 def _split_host(line: str) -> tuple[str, str]:
     """The host name that pdsh puts before a line, if any, and the rest of the line."""
-    match = _HOST.match(line)
+    match = ": " in line and _HOST_PREFIX.match(line)
     if not match:
         return "", line
     rest = line[match.end() :]
@@ -53,45 +95,16 @@ def _split_host(line: str) -> tuple[str, str]:
     return match[1], f'"{rest}' if line.startswith('"') else rest
 
 
-def _node(name: str, row: dict[str, str]) -> Node:
-    product, _, driver = row.get("product", "").partition("@")
-    driver = driver.strip()
-    # Beside an AMD GPU, a column of drivers holds the kernel module's version.
-    if not driver and not sounds_like_amd(product):
-        driver = row.get("driver", "").replace(",", ".")
-    return identified(name, [product.strip()], row.get("capability", ""), driver)
+def _own_cells(line: str) -> list[str]:
+    return _cells(line, csv_delimiter(line))
 
 
-def _cells(line: str) -> list[str]:
-    separator = next((char for char in "\t;" if char in line), ",")
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    filled = [cell for cell in cells if cell.strip()]
+def _cells(line: str, delimiter: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    cells = list(map(str.strip, cells))
+    while cells and not cells[-1]:
+        cells.pop()
     # A spreadsheet that did not split the line saves it as one cell.
-    is_joined = len(filled) == 1 and ", " in filled[0] and filled[0] != line
-    return _cells(filled[0]) if is_joined else [cell.strip() for cell in cells]
-
-
-def _header(cells: Sequence[str]) -> dict[str, int]:
-    """The position of each column that we read, or nothing if the row is no header."""
-    names = [re.sub(r"[ .-]+", "_", cell.lower()) for cell in cells]
-    found = {}
-    for key, titles in _COLUMNS.items():
-        positions = [names.index(title) for title in titles if title in names]
-        if positions:
-            found[key] = positions[0]
-    return found if "product" in found or "capability" in found else {}
-
-
-def _guessed(cells: Sequence[str]) -> dict[str, str]:
-    """The product, driver and capability in a row, known by their looks."""
-
-    def first(pattern: re.Pattern[str], candidates: Sequence[str]) -> str:
-        return next(filter(pattern.fullmatch, candidates), "")
-
-    words = [cell for cell in cells if not _NUMBER.fullmatch(cell)] or cells[:1]
-    rest = [cell for cell in cells if cell is not words[0]]
-    return {
-        "product": words[0],
-        "driver": first(_DRIVER, rest),
-        "capability": first(_CAPABILITY, rest),
-    }
+    if len(cells) == 1 and ", " in cells[0]:
+        return [cell.strip() for cell in cells[0].split(",")]
+    return cells or [line]

@@ -58,6 +58,19 @@ class _Files:
             raise ReadError("its blob is missing")
         return self.pieces(_blob_name(digest))
 
+    def was_pulled(self, digest: str) -> bool:
+        if not self._has(digest):
+            return False
+        manifest = json.loads(self.read(_blob_name(digest)))
+        if "manifests" in manifest:
+            return True
+        # Docker can keep the manifests and the configs of other platforms too.
+        layers = [self._has(layer["digest"]) for layer in manifest["layers"]]
+        return self._has(manifest["config"]["digest"]) and (any(layers) or not layers)
+
+    def _has(self, digest: str) -> bool:
+        return self.size(_blob_name(manifests.checked_digest(digest))) is not None
+
 
 class _TarFiles(_Files):
     """The files of an image that is kept in a tar.
@@ -110,22 +123,22 @@ class _TarFiles(_Files):
 
 
 @contextmanager
-def opened(path: str, tag: str | None, architecture: str) -> Iterator[Image]:
+def opened(path: str, tag: str | None, platform: str | None) -> Iterator[Image]:
     """The image at a path. Its layers can be read until the block ends."""
     if os.path.isdir(path):
-        yield _image(_Files(path), tag, architecture)
+        yield _image(_Files(path), tag, platform)
     else:
         with open(path, "rb") as file:
-            yield _image(_TarFiles(file), tag, architecture)
+            yield _image(_TarFiles(file), tag, platform)
 
 
-def _image(files: _Files, tag: str | None, architecture: str) -> Image:
+def _image(files: _Files, tag: str | None, platform: str | None) -> Image:
     with manifests.malformed_as_error():
         if isinstance(files, _TarFiles) and files.size("index.json") is None:
             return _saved_by_docker(files, tag)
         entries = json.loads(files.read("index.json"))["manifests"]
-        named = [(entry, _names(entry)) for entry in entries]
-        return manifests.resolve(files, {"manifests": _chosen(named, tag)}, architecture)
+        named = [(entry, _names(entry)) for entry in entries if manifests.is_image(entry)]
+        return manifests.resolve(files, {"manifests": _chosen(named, tag)}, platform)
 
 
 def _saved_by_docker(files: _Files, tag: str | None) -> Image:

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from kernelscan.errors import ReadError
 from kernelscan.text_files import read_text
 
 HUB = "registry-1.docker.io"
-_HUB_KEYS = ("https://index.docker.io/v1/", "index.docker.io", "docker.io")
+_HUB_KEYS = ("https://index.docker.io/v1/", "index.docker.io", "docker.io", HUB)
 _SECONDS = 60
 
 
@@ -30,11 +31,11 @@ class Login(NamedTuple):
         return self.user == "<token>"
 
 
-def login_for(host: str) -> Login | None:
-    keys = _HUB_KEYS if host == HUB else (host,)
+def login_for(host: str, repository: str) -> Login | None:
+    hosts = _HUB_KEYS if host == HUB else (host,)
     for path in filter(os.path.isfile, _files()):
         try:
-            if login := _from_settings(json.loads(read_text(path)), keys):
+            if login := _from_settings(json.loads(read_text(path)), hosts, repository):
                 return login
         except (ValueError, KeyError, TypeError, AttributeError):
             # Its message could quote a secret.
@@ -48,25 +49,35 @@ def _files() -> Iterator[str]:
     yield variables.get("REGISTRY_AUTH_FILE", "")
     docker = variables.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker")
     yield os.path.join(docker, "config.json")
-    for folder in (variables.get("XDG_RUNTIME_DIR"), os.path.expanduser("~/.config")):
-        if folder:
-            yield os.path.join(folder, "containers", "auth.json")
+    if variables.get("XDG_RUNTIME_DIR"):
+        yield os.path.join(variables["XDG_RUNTIME_DIR"], "containers", "auth.json")
+    elif sys.platform == "linux":
+        yield f"/run/containers/{os.getuid()}/auth.json"
+    settings = variables.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    yield os.path.join(settings, "containers", "auth.json")
 
 
-def _from_settings(settings: Any, keys: tuple[str, ...]) -> Login | None:
+def _from_settings(settings: Any, hosts: tuple[str, ...], repository: str) -> Login | None:
     """The login that one config.json or auth.json gives for a host with these names."""
     helpers = settings.get("credHelpers", {})
-    helper = next((helpers[key] for key in keys if helpers.get(key)), settings.get("credsStore"))
-    if helper and (login := _from_helper(helper, keys[0])):
+    helper = next((helpers[key] for key in hosts if helpers.get(key)), settings.get("credsStore"))
+    if helper and (login := _from_helper(helper, hosts[0])):
         return login
-    for key, entry in settings.get("auths", {}).items():
-        if key in keys or re.sub(r"^https?://|/(v[12]/?)?$", "", key) in keys:
+    # Podman can store a login for a namespace, and takes the longest that fits.
+    for key in sorted(settings.get("auths", {}), key=lambda key: -_scope(key).count("/")):
+        if any(f"{host}/{repository}/".startswith(f"{_scope(key)}/") for host in hosts):
+            entry = settings["auths"][key]
             if entry.get("identitytoken"):
                 return Login("<token>", entry["identitytoken"])
             if entry.get("auth"):
                 user, _, secret = base64.b64decode(entry["auth"]).decode().partition(":")
                 return Login(user, secret)
     return None
+
+
+def _scope(key: str) -> str:
+    """The host, or the host and namespace, that a stored login is for."""
+    return re.sub(r"^https?://|/(v[12]/?)?$", "", key)
 
 
 def _from_helper(name: str, server: str) -> Login | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,10 +16,14 @@ from kernelscan.errors import ReadError, UsageError
 from kernelscan.wording import listed, without_secrets
 
 _DIGEST = re.compile(r"(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})")
-DEFAULT_ARCHITECTURE = "amd64"
+_DEFAULT_PLATFORM = "linux/amd64"
+# Attestations and signatures name the image that they are about with one of these.
+_REFERRER_ANNOTATIONS = ("io.containerd.manifest.subject", "vnd.docker.reference.digest")
+_COSIGN_TAG = re.compile(r"sha256-[0-9a-f]{64}(\.\w+)?$")
 _DEEPEST_INDEX = 4
 # Build arguments are recorded with their values, which can be secrets.
 _ASSIGNMENT = re.compile(r"(?<![=<>!~])=(?!=)\S+")
+_log = logging.getLogger(__name__)
 
 
 class Store(Protocol):
@@ -27,6 +32,9 @@ class Store(Protocol):
     def document(self, digest: str, *, is_manifest: bool) -> bytes: ...
 
     def chunks(self, digest: str) -> Chunks: ...
+
+    def was_pulled(self, digest: str) -> bool:
+        """Whether it has the image of a manifest. An index also lists platforms that it has not."""
 
 
 class Layer(NamedTuple):
@@ -78,12 +86,12 @@ def verified(data: bytes, digest: str) -> Any:
     return json.loads(data)
 
 
-def resolve(store: Store, document: Any, architecture: str) -> Image:
-    """The image for one processor that an index or a manifest leads to."""
+def resolve(store: Store, document: Any, platform: str | None) -> Image:
+    """The image that an index or a manifest leads to, for a platform such as linux/arm64."""
     for _ in range(_DEEPEST_INDEX):
         if "manifests" not in document:
             break
-        digest = checked_digest(_for_platform(document["manifests"], architecture)["digest"])
+        digest = checked_digest(_for_platform(store, document["manifests"], platform)["digest"])
         document = verified(store.document(digest, is_manifest=True), digest)
     digest = checked_digest(document["config"]["digest"])
     layers = []
@@ -111,18 +119,34 @@ def described(config: Any, layers: Sequence[Layer]) -> Image:
     )
 
 
-def _for_platform(entries: Sequence[Any], architecture: str) -> Any:
-    """The entry of an index that is for this processor, or else its only one."""
+def is_image(entry: Any) -> bool:
+    """Whether an entry of an index is an image, and not an attestation or a signature of one."""
+    annotations = entry.get("annotations") or {}
+    if any(key in annotations for key in _REFERRER_ANNOTATIONS):
+        return False
+    if any(_COSIGN_TAG.search(value) for value in annotations.values()):
+        return False
+    # Some tools give an image the type of its config as its artifact type.
+    artifact = entry.get("artifactType") or "image"
+    return "image" in artifact and _platform_of(entry) != "unknown/unknown"
 
-    def platform(entry: Any) -> str:
-        return "{os}/{architecture}".format_map(entry["platform"]) if "platform" in entry else ""
 
-    # The others are attestations.
-    images = [entry for entry in entries if platform(entry) != "unknown/unknown"]
-    fitting = [entry for entry in images if platform(entry) in ("", f"linux/{architecture}")]
-    if not fitting and (len(images) != 1 or architecture != DEFAULT_ARCHITECTURE):
-        raise ReadError(
-            f"no image for linux/{architecture}; choose with --platform from "
-            f"{listed(map(platform, images))}"
-        )
-    return (fitting or images)[0]
+def _platform_of(entry: Any) -> str:
+    return "{os}/{architecture}".format_map(entry["platform"]) if entry.get("platform") else ""
+
+
+def _for_platform(store: Store, entries: Sequence[Any], wanted: str | None) -> Any:
+    """The entry of an index for a platform. If none is named: for amd64, or else its only one."""
+    images = [entry for entry in entries if is_image(entry)]
+    # If none was pulled, the archive is damaged, and reading on will say what it lacks.
+    pulled = [each for each in images if store.was_pulled(checked_digest(each["digest"]))] or images
+    for entry in pulled:
+        if _platform_of(entry) in ("", wanted or _DEFAULT_PLATFORM):
+            return entry
+    if wanted is None and len(pulled) == 1:
+        _log.warning("the image is only for %s, so that is judged", _platform_of(pulled[0]))
+        return pulled[0]
+    raise ReadError(
+        f"no image for {wanted or _DEFAULT_PLATFORM}; choose with --platform from "
+        f"{listed(map(_platform_of, pulled)) or 'none'}"
+    )

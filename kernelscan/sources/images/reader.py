@@ -19,7 +19,7 @@ from kernelscan.sources.images import archives
 from kernelscan.sources.images.files import Entry, read_entry
 from kernelscan.sources.images.layers import hash_files, read_layer
 from kernelscan.sources.images.listing import list_image
-from kernelscan.sources.images.manifests import DEFAULT_ARCHITECTURE, Image, Layer
+from kernelscan.sources.images.manifests import Image, Layer
 from kernelscan.sources.images.recognition import REGISTRY
 from kernelscan.sources.images.settings import container_of, with_tritons_ptxas
 from kernelscan.sources.images.tree import ImageTree
@@ -38,16 +38,16 @@ def read_image(
     location: str, tag: str | None, platform: str | None, options: ScanOptions, use_cache: bool
 ) -> InstalledSet:
     """Read an image from an archive, an OCI layout or a registry."""
-    architecture = _architecture(platform)
+    platform = _image_platform(platform)
     name = without_secrets(location) + (f":{tag}" if tag else "")
     with reading(name):
         if not location.startswith(REGISTRY):
-            with archives.opened(location, tag, architecture) as image:
+            with archives.opened(location, tag, platform) as image:
                 return _read_layers(image, name, options, use_cache=False)
         from kernelscan.sources.images.registry import Registry
 
         use_cache = use_cache and options.naming == SAMPLE_ONLY
-        return _read_layers(Registry(location).image(architecture), name, options, use_cache)
+        return _read_layers(Registry(location).image(platform), name, options, use_cache)
 
 
 def read_root(root: str, options: ScanOptions) -> InstalledSet:
@@ -61,12 +61,13 @@ def read_root(root: str, options: ScanOptions) -> InstalledSet:
         return _installation(tree, root, sha256, image=None)
 
 
-def _architecture(platform: str | None) -> str:
+def _image_platform(platform: str | None) -> str | None:
+    """A platform as an index names it. None if no processor is named."""
     if platform is None or platform == "linux":
-        return DEFAULT_ARCHITECTURE
+        return None
     for word, architecture in _ARCHITECTURES.items():
         if "linux" in platform and word in platform:
-            return architecture
+            return f"linux/{architecture}"
     raise UsageError(f"an image's platform is linux/amd64 or linux/arm64, not {platform!r}")
 
 

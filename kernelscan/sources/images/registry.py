@@ -5,20 +5,21 @@ from __future__ import annotations
 import json
 import re
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain, islice
 from typing import TypeVar
 from urllib.parse import urlencode, urlsplit
 
 from kernelscan import limits
 from kernelscan.binary.window import Chunks
-from kernelscan.errors import ReadError
+from kernelscan.errors import ForbiddenError, ReadError
 from kernelscan.sources.images import manifests
 from kernelscan.sources.images.logins import HUB, Login, login_for
 from kernelscan.sources.images.recognition import REGISTRY
-from kernelscan.sources.index.http import Http, UnauthorizedError
+from kernelscan.sources.index.http import Http, RateLimitError, UnauthorizedError
 from kernelscan.sources.index.pip_settings import load_pip_settings
 
 Answer = TypeVar("Answer")
@@ -55,13 +56,14 @@ class Registry:
         self._settings = load_pip_settings()
         self._http = Http(self._settings)
         self._lock = threading.Lock()
+        self._challenge = ""
         self._root = f"{self._scheme()}://{self._host}/v2/"
 
-    def image(self, architecture: str) -> manifests.Image:
+    def image(self, platform: str | None) -> manifests.Image:
         text = self.document(self._digest or self._tag, is_manifest=True)
         with manifests.malformed_as_error():
             top = manifests.verified(text, self._digest) if self._digest else json.loads(text)
-            return manifests.resolve(self, top, architecture)
+            return manifests.resolve(self, top, platform)
 
     def document(self, digest: str, *, is_manifest: bool) -> bytes:
         url = f"{self._root}{self._name}/{'manifests' if is_manifest else 'blobs'}/{digest}"
@@ -70,48 +72,74 @@ class Registry:
 
     def chunks(self, digest: str) -> Chunks:
         url, position = f"{self._root}{self._name}/blobs/{digest}", 0
-        # A token can expire before a broken transfer resumes.
-        renewed_at = None
+
+        def start() -> Iterator[bytes]:
+            # The request is made only when the first piece is taken.
+            pieces = self._http.stream(url, position)
+            return chain(list(islice(pieces, 1)), pieces)
+
         while True:
-            try:
-                for piece in self._http.stream(url, position):
+            pieces = self._logged_in(start)
+            # A token can expire before a broken transfer resumes.
+            with suppress(UnauthorizedError, ForbiddenError):
+                for piece in pieces:
                     position += len(piece)
                     yield piece
                 return
-            except UnauthorizedError as refusal:
-                if renewed_at == position:
-                    raise self._refused() from None
-                renewed_at = position
-                self._log_in(refusal.challenge)
+
+    def was_pulled(self, digest: str) -> bool:
+        return True
 
     def _scheme(self) -> str:
         """The registry's scheme. As in Docker, plain HTTP is for this machine only."""
         if not _LOOPBACK.fullmatch(self._host):
             return "https"
         with suppress(ReadError):
-            with suppress(UnauthorizedError):
+            with suppress(UnauthorizedError, ForbiddenError, RateLimitError):
                 Http(replace(self._settings, retries=0)).page(f"https://{self._host}/v2/", "*/*")
             return "https"
         return "http"
 
     def _logged_in(self, ask: Callable[[], Answer]) -> Answer:
         """The answer to a request, which is repeated after a login if it is refused."""
-        try:
+        # One request starts at a time, so that no other thread replaces the token before its use.
+        with self._lock, self._refusals_explained():
             try:
                 return ask()
             except UnauthorizedError as refusal:
-                self._log_in(refusal.challenge)
-                return ask()
-        except UnauthorizedError:
-            raise self._refused() from None
+                self._challenge = refusal.challenge or self._challenge
+            except ForbiddenError:
+                # Some registries answer so to a token that has expired.
+                if not self._challenge:
+                    raise
+            self._log_in()
+            return ask()
 
-    def _log_in(self, challenge: str) -> None:
-        fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
-        with self._lock:
-            if challenge.lower().startswith("bearer") and "realm" in fields:
-                self._http.authorize(self._root, token=self._token(fields))
-            elif self._login:
-                self._http.authorize(self._root, login=self._login)
+    @contextmanager
+    def _refusals_explained(self) -> Iterator[None]:
+        """Turn the HTTP errors of the block into what they mean for a registry."""
+        try:
+            yield
+        except UnauthorizedError:
+            why = "refused the login" if self._login else "needs a login, or has no such image"
+            raise ReadError(f"{self._host} {why}; see 'docker login'") from None
+        except ForbiddenError:
+            who = "this login" if self._login else "anyone without a login; see 'docker login'"
+            raise ReadError(
+                f"{self._host} denies the pull of {self._name} (HTTP 403) to {who}"
+            ) from None
+        except RateLimitError:
+            remedy = "" if self._login else ", or see 'docker login'"
+            raise ReadError(
+                f"the rate limit of {self._host} is reached (HTTP 429); try again later{remedy}"
+            ) from None
+
+    def _log_in(self) -> None:
+        fields = dict(re.findall(r'(\w+)="([^"]*)"', self._challenge))
+        if self._challenge.lower().startswith("bearer") and "realm" in fields:
+            self._http.authorize(self._root, token=self._token(fields))
+        elif self._login:
+            self._http.authorize(self._root, login=self._login)
 
     def _token(self, fields: dict[str, str]) -> str:
         """A token to pull with, from the server that a challenge names."""
@@ -150,8 +178,4 @@ class Registry:
 
     @cached_property
     def _login(self) -> Login | None:
-        return login_for(self._host)
-
-    def _refused(self) -> ReadError:
-        why = "refused the login" if self._login else "needs a login, or has no such image"
-        return ReadError(f"{self._host} {why}; see 'docker login'")
+        return login_for(self._host, self._name)

@@ -45,6 +45,10 @@ class UnauthorizedError(ReadError):
     challenge = ""
 
 
+class RateLimitError(ReadError):
+    """HTTP 429, after the retries."""
+
+
 class _Bearer(AuthBase):
     """Authentication with a token."""
 
@@ -65,12 +69,18 @@ class _RangeRefusedError(ReadError):
 
 
 class _Retry(urllib3.Retry):
-    """urllib3's retries, with a bound on the wait that a server can ask for."""
+    """urllib3's retries, which end at once if a server asks for a long wait."""
 
     def get_retry_after(self, response: urllib3.BaseHTTPResponse) -> float | None:
         with suppress(urllib3.exceptions.InvalidHeader):
-            return min(super().get_retry_after(response) or 0, _LONGEST_RETRY_AFTER)
+            return super().get_retry_after(response)
         return None
+
+    def increment(self, *args: Any, **options: Any) -> Any:
+        response = options.get("response")
+        if response and (self.get_retry_after(response) or 0) > _LONGEST_RETRY_AFTER:
+            raise urllib3.exceptions.MaxRetryError(options["_pool"], "")
+        return super().increment(*args, **options)
 
 
 class _Adapter(HTTPAdapter):
@@ -285,6 +295,8 @@ def _refusal(status: int, asked_for_range: bool) -> ReadError:
         return UnauthorizedError(denied)
     if status == 403:
         return ForbiddenError(denied)
+    if status == 429:
+        return RateLimitError("HTTP 429: too many requests; try again later")
     if asked_for_range and status in (416, 501):
         return _RangeRefusedError(f"HTTP {status}")
     if status in _WORTH_RETRYING:

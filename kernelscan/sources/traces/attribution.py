@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from kernelscan.devices.nvidia.compatibility import runs_on
 from kernelscan.errors import ReadError
 from kernelscan.model import library_names
-from kernelscan.model.inventory import Inventory, ModuleGroup, WorkloadUse
+from kernelscan.model.inventory import Inventory, ModuleGroup, WorkloadUse, common_use
 from kernelscan.sources.traces.workload import HOW_TO_RECORD, Workload
 
 
@@ -85,12 +85,19 @@ def _with_use(
     return marked
 
 
-def require_a_match(workload: Workload, packages: Iterable[Inventory]) -> None:
-    """Raise ReadError if the workload uses no module of these packages."""
+def require_a_match(workload: Workload, packages: Sequence[Inventory]) -> None:
+    """Raise ReadError if the workload uses no module of these packages, or its file was cut."""
     if not any(library.used for package in packages for library in package.libraries):
         raise ReadError(
             f"none of its {len(workload.names)} kernel names is in what was scanned. "
             f"{HOW_TO_RECORD}",
+            ", ".join(workload.files),
+        )
+    use = common_use(packages)
+    if use and (cut := workload.doubtful.intersection(use.unmatched)):
+        raise ReadError(
+            f"it ends without a line break in {min(cut)[:80]!r}, which matches no kernel, so it "
+            "may be cut short. If it is whole, end it with a line break.",
             ", ".join(workload.files),
         )
 

@@ -10,7 +10,10 @@ from pathlib import Path
 from kernelscan.errors import ReadError
 
 _KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
-_NAMES = f"SELECT value FROM StringIds WHERE id IN (SELECT demangledName FROM {_KERNELS})"
+_NAMES = f"""
+    SELECT value FROM (SELECT DISTINCT demangledName FROM {_KERNELS})
+    LEFT JOIN StringIds ON id = demangledName
+"""
 _GPUS = "SELECT 10 * computeMajor + computeMinor FROM TARGET_INFO_GPU"
 
 
@@ -27,6 +30,12 @@ def read_sqlite(path: str, archs: set[int]) -> Iterator[str]:
                 with suppress(sqlite3.OperationalError):
                     archs.update(int(arch) for (arch,) in database.execute(_GPUS) if arch)
             if {_KERNELS, "StringIds"} <= tables:
-                yield from (str(name) for (name,) in database.execute(_NAMES))
+                for (name,) in database.execute(_NAMES):
+                    if not isinstance(name, str):
+                        raise ReadError("a damaged export: the name of a kernel is missing")
+                    yield name
     except sqlite3.Error as error:
-        raise ReadError(f"not an export of Nsight Systems: {error}") from None
+        raise ReadError(f"not an export of Nsight Systems, or a damaged one: {error}") from None
+    except (ValueError, OverflowError):
+        # SQLite's own message can quote the damaged bytes, which Python then fails to decode.
+        raise ReadError("not an export of Nsight Systems, or a damaged one") from None

@@ -13,7 +13,12 @@ from kernelscan.errors import LimitError, ReadError, reading
 from kernelscan.sources.files.codecs import of_head
 from kernelscan.sources.files.work import read_ahead
 from kernelscan.sources.traces.listings import read_listing
-from kernelscan.sources.traces.workload import HOW_TO_RECORD, Workload
+from kernelscan.sources.traces.workload import (
+    HOW_TO_KEEP_NAMES,
+    HOW_TO_RECORD,
+    Workload,
+    is_shortened,
+)
 from kernelscan.text_files import as_utf8, decode_stream
 
 _SQLITE = b"SQLite format 3\0"
@@ -25,24 +30,27 @@ def read_workload(paths: Sequence[str]) -> Workload:
     """The workload that these traces record together."""
     names: set[str] = set()
     archs: set[int] = set()
+    doubtful: set[str] = set()
     size = 0
     for path in paths:
         is_empty = True
         with reading(path):
-            for name in _kernels(path, archs):
+            for name in _kernels(path, archs, doubtful):
                 is_empty = False
                 if name not in names:
+                    if not name or is_shortened(name):
+                        raise ReadError(f"a kernel's name is cut short. {HOW_TO_KEEP_NAMES}")
                     names.add(name)
                     size += len(name)
                 if len(names) > limits.TRACED_KERNELS or size > _NAME_BYTES:
                     raise LimitError("it names more different kernels than the limit allows")
             if is_empty:
                 raise ReadError(f"it names no GPU kernel. {HOW_TO_RECORD}")
-    return Workload(names, archs, paths)
+    return Workload(names, archs, paths, doubtful)
 
 
-def _kernels(path: str, archs: set[int]) -> Iterator[str]:
-    """The kernel names in one file. The capabilities of its GPUs are added to `archs`."""
+def _kernels(path: str, archs: set[int], doubtful: set[str]) -> Iterator[str]:
+    """The kernel names in one file. What else it tells is added to the two sets."""
     with open(path, "rb") as file:
         head = file.read(sniff.HEAD_BYTES)
         if head.startswith(_SQLITE):
@@ -61,14 +69,14 @@ def _kernels(path: str, archs: set[int]) -> Iterator[str]:
 
             yield from read_chrome(read_ahead(chunk for chunk in chunks), archs)
         else:
-            yield from read_listing(_lines(decode_stream(chunks)))
+            yield from read_listing(_lines(decode_stream(chunks)), doubtful)
 
 
 def _lines(pieces: Iterator[str]) -> Iterator[str]:
     rest = ""
     for piece in pieces:
-        *lines, rest = re.split(r"\r\n?|\n", rest + piece)
+        *lines, rest = re.split(r"\r\n|\r(?=.)|\n", rest + piece)
         yield from lines
         if len(rest) > limits.MIB:
             raise LimitError("not a list of kernels: a line is too long")
-    yield rest
+    yield from rest.split("\r")

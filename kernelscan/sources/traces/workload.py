@@ -14,12 +14,27 @@ HOW_TO_RECORD = (
     "Record one on a GPU, with these packages: run the job in 'with torch.profiler.profile() as "
     "p:', then call p.export_chrome_trace('trace.json')."
 )
+HOW_TO_KEEP_NAMES = "Whole names come from 'nsys stats --format csv', or from a Chrome trace."
+# Three dots, or an ellipsis, also as Windows' code pages misread it.
+_ELLIPSES = ("...", "\u2026", "\u00e2\u20ac\u00a6", "\u0393\u00c7\u00aa", "\ufffd", "?")
+
+
+def is_shortened(name: str) -> bool:
+    return name.endswith(_ELLIPSES) or "\u2026" in name
 
 
 class Workload:
     """The names of the kernels in some traces, and the capabilities of the GPUs that ran them."""
 
-    def __init__(self, names: Iterable[str], archs: Iterable[int], files: Sequence[str]) -> None:
+    def __init__(
+        self,
+        names: Iterable[str],
+        archs: Iterable[int],
+        files: Sequence[str],
+        doubtful: Iterable[str] = (),
+    ) -> None:
+        """`doubtful` are the names that the end of a file may have cut."""
+        self.doubtful = frozenset(doubtful)
         self.names = frozenset(names)
         self.archs = frozenset(archs)
         self.files = tuple(files)

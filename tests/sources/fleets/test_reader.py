@@ -23,11 +23,12 @@ def seen(path):
     fleet = read_fleet(path).for_vendors([NVIDIA])
     return {(name, "", "") for name in fleet.others} | {
         (
-            "" if node.name.startswith("node ") else node.name,
-            node.gpu.compute_capability if node.gpu else "unknown",
-            node.version,
+            "" if name.startswith("node ") else name,
+            pool.gpu.compute_capability if pool.gpu else "unknown",
+            pool.version,
         )
-        for node in fleet.nodes
+        for pool in fleet.pools
+        for name in pool.nodes
     }
 
 

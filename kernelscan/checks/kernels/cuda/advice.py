@@ -32,11 +32,7 @@ def toolkit_for(arch: int) -> str:
 
 def other_build(arch: int) -> str:
     """The fix for whoever installs a package that lacks this GPU."""
-    text = f"use a build that includes {capability(arch)}"
-    oldest = tables.toolkits()[0].cuda
-    if tables.dropping_toolkit(arch) or not tables.can_build(oldest, arch):
-        text += f", made with {toolkit_for(arch)}"
-    return f"{text}.{TRY_FIND}"
+    return f"use a build that includes {capability(arch)}, made with {toolkit_for(arch)}.{TRY_FIND}"
 
 
 def add_sass(arch: int) -> str:

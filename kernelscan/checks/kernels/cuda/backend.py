@@ -10,6 +10,7 @@ from kernelscan.checks.kernels.context import PackageContext
 from kernelscan.checks.kernels.cuda import (
     advice,
     cache,
+    compat,
     container,
     loading,
     module_kinds,
@@ -71,6 +72,9 @@ class Cuda(Backend[Device]):
         rules = {finding.rule for verdict in verdicts for finding in verdict.findings}
         if stalls and Rule.CACHE_UNWRITABLE not in rules:
             yield from cache.unusable(device)
+        if Rule.FORWARD_COMPATIBILITY not in rules:
+            minimums = [verdict.minimum_driver for verdict in verdicts if verdict.minimum_driver]
+            yield from compat.reliance(device, max(minimums, default=None))
 
     def loads(self, group: ModuleGroup, library: Library, device: Device) -> bool:
         return loading.decide(group, library, device).outcome.runs

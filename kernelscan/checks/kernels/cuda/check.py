@@ -11,6 +11,7 @@ from kernelscan.checks.kernels import known_libraries, roles, stall
 from kernelscan.checks.kernels.context import PackageContext
 from kernelscan.checks.kernels.cuda import (
     cache,
+    compat,
     compilers,
     exemption_findings,
     library_findings,
@@ -83,9 +84,11 @@ class CudaCheck:
             *notes,
         ]
         stalls = assessment.outcome in (Outcome.RECOMPILE, Outcome.JIT)
-        # An installation says this once, for all of its packages.
-        if stalls and self._context.is_alone:
-            findings += cache.unusable(device)
+        # An installation says these once, for all of its packages.
+        if self._context.is_alone:
+            findings += compat.reliance(device, minimum_driver)
+            if stalls:
+                findings += cache.unusable(device)
         return replace(
             verdict,
             summary=self._summary(assessment, findings, cost, device),
@@ -121,7 +124,7 @@ class CudaCheck:
         if best.outcome is Outcome.FAILS or device.gpu.arch not in tables.capabilities():
             return None
         unavoidable = faults(newest)
-        branches = [Device(device.gpu, drivers.of_toolkit(row)) for row in tables.toolkits()]
+        branches = [Device(device.gpu, driver) for driver in drivers.branches_for(device.gpu.arch)]
         supported = [old for old in branches if not package_findings.unsupported_gpu(old)]
         index = bisect_left(supported, True, key=lambda old: faults(old) <= unavoidable)
         return supported[index].driver.name if index < len(supported) else None
