@@ -90,7 +90,8 @@ def _wheel(wheel: PackageResult, detail: Detail, with_remedy: bool) -> Iterator[
     for verdict in fleet.explained(wheel.verdicts, detail):
         yield from _verdict(wheel, verdict, detail)
     yield from _remarks(wheel.about(None), detail)
-    if detail.verbose or not (wheel.diff or detail.is_shortened):
+    is_short = wheel.diff or detail.is_shortened or fleet.is_large(wheel.verdicts, detail)
+    if detail.verbose or not is_short:
         yield from contents(wheel, detail)
 
 

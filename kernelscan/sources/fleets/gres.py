@@ -47,8 +47,8 @@ def describe(resources: str, is_padded: bool) -> list[Description]:
         return found
     doubt = f"{resources[:60]} may be cut short; {USE_WHOLE_COLUMNS}"
     # The cut has hidden a GPU, or may have hidden the only one.
-    starts_another_gpu = last not in gpus and "gp".startswith(texts[-1][:2])
-    if starts_another_gpu or not found:
+    hides_a_gpu = "gpu:".startswith(texts[-1])
+    if hides_a_gpu or not found:
         return [*found, Description(doubt=doubt)]
     return [description._replace(doubt=doubt) for description in found]
 

@@ -102,9 +102,10 @@ def _own_cells(line: str) -> list[str]:
 def _cells(line: str, delimiter: str) -> list[str]:
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     cells = list(map(str.strip, cells))
-    while cells and not cells[-1]:
-        cells.pop()
     # A spreadsheet that did not split the line saves it as one cell.
-    if len(cells) == 1 and ", " in cells[0]:
+    if cells and ", " in cells[0] and not any(cells[1:]):
         return [cell.strip() for cell in cells[0].split(",")]
+    # A spreadsheet pads its rows. One empty cell stays, since "host," is a row without a GPU.
+    while len(cells) > 2 and not cells[-1]:
+        cells.pop()
     return cells or [line]
