@@ -78,3 +78,34 @@ def test_an_os_error_from_elsewhere_is_not_blamed_on_the_output(cli, monkeypatch
     monkeypatch.setattr("kernelscan.api.jobs.check_wheels", fail)
     result = cli(*FAILING)
     assert (result.exit_code, result.stderr) == (2, f"kernelscan: error: {cause}\n")
+
+
+def in_a_shell(prefix, *arguments, suffix=""):
+    script = f'{prefix} "$@" {suffix}'
+    command = ["bash", "-c", script, "bash", *COMMAND, *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@needs_linux("ulimit")
+def test_a_report_that_cannot_be_written_leaves_the_earlier_one():
+    b.write("kept.json", "the baseline")
+    done = in_a_shell("ulimit -f 1;", *FAILING, "--format=json", "-o", "kept.json")
+    assert (done.returncode, "cannot write kept.json" in done.stderr) == (2, True)
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {
+        "kept.json": "the baseline"
+    }
+
+
+@needs_linux("closing a stream")
+@pytest.mark.parametrize(
+    ("flags", "closed", "exit_code", "said"),
+    [
+        (["--fleet=-"], "<&-", 2, "the standard input: it is closed"),
+        ([], ">&-", 2, "the standard output is closed"),
+        (["-o", "report"], "2>&-", 1, ""),
+    ],
+)
+def test_a_closed_stream(flags, closed, exit_code, said):
+    done = in_a_shell("", *FAILING, *flags, suffix=closed)
+    assert (done.returncode, said in done.stderr) == (exit_code, True)
+    assert "Traceback" not in done.stderr

@@ -60,6 +60,8 @@ class Distribution:
     is_python: bool = False
     is_editable: bool = False
     installer: str = ""
+    # uv can install links into its cache, which an image may not keep.
+    has_dangling_links: bool = False
 
     def delivered(self, other: Distribution) -> bool:
         """Whether this is the conda or Debian package through which a Python package came."""
@@ -73,7 +75,8 @@ def python_distributions(tree: FileTree, folder: str) -> Iterator[Distribution]:
             distribution = _python_distribution(tree, folder, name)
             has_list = distribution.files and not distribution.files_are_inferred
             # An uninstall can leave an empty folder behind.
-            if has_list or tree.is_file(distribution.metadata_path):
+            has_metadata = tree.is_file(distribution.metadata_path)
+            if has_list or has_metadata or distribution.has_dangling_links:
                 yield distribution
 
 
@@ -110,6 +113,7 @@ def _python_distribution(tree: FileTree, folder: str, name: str) -> Distribution
         is_python=True,
         is_editable=_is_editable(read("direct_url.json")),
         installer=_text(read("INSTALLER")).strip(),
+        has_dangling_links=not tree.is_file(metadata_path) and metadata_name in tree.names(info),
     )
 
 

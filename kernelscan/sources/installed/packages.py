@@ -18,6 +18,11 @@ from kernelscan.sources.files.identity import assemble
 from kernelscan.sources.installed.distributions import Distribution
 from kernelscan.sources.installed.ownership import Evidence, Ownership, find_owners
 
+_DANGLING_LINKS = (
+    "its files are links that lead nowhere, as after uv's cache was removed; install it again "
+    "with UV_LINK_MODE=copy"
+)
+
 
 @dataclass(frozen=True)
 class ScannedFile:
@@ -53,7 +58,10 @@ class InstalledPackage(NamedTuple):
 
     @property
     def errors(self) -> list[ReadError]:
-        return [file.error for file in self.files if file.error]
+        errors = [file.error for file in self.files if file.error]
+        if self.distribution and self.distribution.has_dangling_links:
+            errors.append(ReadError(_DANGLING_LINKS, self.distribution.location))
+        return errors
 
 
 # The files of one package, by their names in its inventory.

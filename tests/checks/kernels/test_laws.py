@@ -253,3 +253,21 @@ def test_no_small_package_is_worsened_by_its_own_target_or_improved_by_another(t
             )
             change = rank_on_h100(placed - {(path, group)} | {(path, wider)}) - rank_on_h100(placed)
             assert change <= 0 if target == "sm_90" else change >= 0, (placed, group)
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from([75, 80, 90, 91, 92, 100, 102, 110, 118, 124, 128, 130]),
+    st.sets(st.sampled_from(["sm_50", "sm_60", "sm_70", "sm_90", "compute_50"]), min_size=1),
+    st.sampled_from([(5, 0), (6, 2), (7, 8), (8, 4), (9, 0)]),
+    st.sampled_from(["sm_52", "sm_61", "sm_70", "sm_75", "sm_90", "sm_120"]),
+    st.integers(340, 620),
+)
+def test_nothing_passes_below_its_own_minimum_driver(toolkit, targets, isa, gpu, driver):
+    module = b.fatbin(" ".join(sorted(targets)), toolkit=toolkit, isa=isa)
+    package = kernelscan.scan(b.wheel({"p/_C.so": b.library(module)}))
+    minimum = package.check(gpu).minimum_driver
+    if minimum and driver < int(minimum):
+        assert not kernelscan.Policy(gpus=[gpu], driver=str(driver)).check(package)
+    if minimum:
+        assert kernelscan.Policy(gpus=[gpu], driver=minimum).check(package)

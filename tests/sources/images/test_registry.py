@@ -29,9 +29,12 @@ class RegistryHandler(Handler):
         if path == "/token":
             server.uses_left = server.token_lasts
             self.answer(*((200, b'{"token": "t0"}') if given == f"Basic {ENCODED}" else (401,)))
+        elif server.refusal and name:
+            self.answer(server.refusal, headers={"Retry-After": "3600"})
         elif server.realm and (given != "Bearer t0" or not server.uses_left):
             challenge = f'Bearer realm="{server.realm}/token",service="test"'
-            self.answer(401, headers={"WWW-Authenticate": challenge})
+            status = server.when_expired if given == "Bearer t0" else 401
+            self.answer(status, headers={"WWW-Authenticate": challenge})
         elif "/blobs/" in path and server.redirect_to:
             self.answer(307, headers={"Location": server.redirect_to + path})
         else:
@@ -43,7 +46,7 @@ class RegistryHandler(Handler):
 
 @pytest.fixture
 def registries(monkeypatch):
-    for name in ("DOCKER_CONFIG", "HOME", "XDG_RUNTIME_DIR"):
+    for name in ("DOCKER_CONFIG", "HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR"):
         monkeypatch.setenv(name, os.path.abspath("docker"))
     started = []
 
@@ -52,6 +55,7 @@ def registries(monkeypatch):
         server.host = f"127.0.0.1:{server.server_port}"
         vars(server).update(files=files, requests=[], realm=None, redirect_to=None, ranges=True)
         vars(server).update(drop_after=None, bytes_sent=0, sent_of=Counter(), uses_left=0)
+        vars(server).update(refusal=None, when_expired=401)
         server.token_lasts, server.image = 99, f"docker://{server.host}/app:v1"
         server.handle_error = lambda *_: None
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -76,6 +80,33 @@ def test_a_token_is_renewed_and_does_not_follow_a_redirect(registries, cli):
     registry.token_lasts, registry.redirect_to = 9, f"http://{storage.host}"
     assert cli(registry.image, "--gpu=H100", "--no-cache").exit_code == 0
     assert [given for _, given in storage.requests] == [None, None]
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_token_that_expires_between_layers(registries, cli, status):
+    registry = registries(layout(BASE, {"a": b"1"}, {"b": b"2"}, {"c": b"3"}))
+    registry.realm, registry.token_lasts = f"http://{registry.host}", 1
+    registry.when_expired = status
+    log_in(registry.host)
+    assert cli(registry.image, "--gpu=H100", "--jobs=4").exit_code == 0
+
+
+@pytest.mark.parametrize(("status", "cause"), [(403, "denies the pull"), (429, "rate limit")])
+def test_a_refusal_gets_its_true_cause(registries, cli, status, cause):
+    registry = registries(layout(BASE))
+    registry.refusal = status
+    result = cli(registry.image, "--gpu=H100")
+    assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+def test_podmans_login_for_the_longest_namespace_is_taken(registries, cli):
+    registry = registries(layout(BASE))
+    registry.realm = f"http://{registry.host}"
+    wrong = {"auth": base64.b64encode(b"user:wrong").decode()}
+    logins = {"": wrong, "/team/ap": wrong, "/team": {"auth": ENCODED}}
+    auths = {registry.host + namespace: login for namespace, login in logins.items()}
+    b.write("docker/containers/auth.json", json.dumps({"auths": auths}))
+    assert cli(f"docker://{registry.host}/team/app:v1", "--gpu=H100").exit_code == 0
 
 
 def test_a_login_goes_to_no_other_host(registries, cli):
