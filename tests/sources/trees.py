@@ -3,11 +3,15 @@
 import base64
 import hashlib
 import os
+import posixpath
+
+import pytest
 
 from kernelscan.sources import requests
 from kernelscan.sources.reader import Reader
 from tests import builders as b
 from tests.images import Hardlink, Symlink, layout, save
+from tests.systems import IS_WINE
 
 SITE = "venv/lib/python3.12/site-packages"
 FORMS = ("venv", "root", "one layer", "layers")
@@ -19,7 +23,7 @@ def record_row(path, data):
 
 
 def in_site(files):
-    return {os.path.normpath(f"{SITE}/{path}"): data for path, data in files.items()}
+    return {posixpath.normpath(f"{SITE}/{path}"): data for path, data in files.items()}
 
 
 def by_pip(name, files, requires=()):
@@ -43,6 +47,8 @@ def read_as(form, *steps, folder="."):
         path = f"{folder}/root/{path}"
         os.makedirs(os.path.dirname(path), exist_ok=True)
         if isinstance(data, Symlink):
+            if IS_WINE:
+                pytest.skip("Wine lacks symbolic links")
             os.symlink(data, path)
         elif isinstance(data, Hardlink):
             os.link(f"{folder}/root/{data}", path)
@@ -54,7 +60,7 @@ def read_as(form, *steps, folder="."):
 
 def root_of(form):
     """The tree's path of the folder that `read_as` wrote into."""
-    return os.path.realpath("root") if form == "venv" else ""
+    return os.path.realpath("root").replace(os.sep, "/") if form == "venv" else ""
 
 
 def libraries(installation):

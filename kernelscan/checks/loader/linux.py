@@ -44,6 +44,8 @@ C_LIBRARIES = Assumed(
 )
 
 _TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})")
+# An environment for Linux can lie on a drive of Windows.
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 # By e_machine: $PLATFORM, and Debian's name for the folders of that machine's libraries.
 _MACHINES = {
     3: ("i686", "i386-linux-gnu"),
@@ -312,7 +314,7 @@ class LinuxProcess:
                 filled = _TOKEN.sub(lambda match: self._token(match[1] or match[2], owner), path)
             except LookupError:
                 continue
-            if posixpath.isabs(filled):
+            if _ABSOLUTE.match(filled):
                 expanded.append(filled)
             elif self._working_folder:
                 expanded.append(posixpath.join(self._working_folder, filled))

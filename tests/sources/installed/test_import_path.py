@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests import builders as b
+from tests.systems import needs_linux
 
 VENV, BASE, USER = (f"{top}/lib/python3.12/site-packages" for top in ("venv", "base", "user"))
 NEW, OLD = b.library("sm_80 sm_120"), b.library("sm_70 sm_80")
@@ -35,6 +36,7 @@ def judged(report, monkeypatch):
     return judge
 
 
+@needs_linux("the layout of the user's folder")
 def test_the_users_packages_come_first_outside_a_venv(judged, monkeypatch):
     b.install(USER, "gpu", files(OLD), "2.0")
     assert judged("base") == {"gpu 2.0": "fails"}
