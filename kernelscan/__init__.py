@@ -13,9 +13,11 @@ __all__ = [
     "KernelscanError",
     "Outcome",
     "Package",
+    "Plan",
     "Policy",
     "ReadError",
     "Report",
+    "Sizes",
     "Suggestion",
     "UsageError",
     "Verdict",
@@ -29,6 +31,7 @@ __all__ = [
     "scan_all",
     "scan_environment",
     "scan_image",
+    "size",
 ]
 # The modules that define those names, the quickest to import first.
 _MODULES = (
@@ -39,6 +42,7 @@ _MODULES = (
     "api.results",
     "api.functions",
     "api.policy",
+    "api.sizes",
 )
 
 if TYPE_CHECKING:
@@ -54,10 +58,12 @@ if TYPE_CHECKING:
     )
     from kernelscan.api.policy import Policy, assert_supports
     from kernelscan.api.results import Installation, Package, Report
+    from kernelscan.api.sizes import Sizes, size
     from kernelscan.checks.verdict import Finding, InstallationVerdict, Outcome, Verdict
     from kernelscan.errors import KernelscanError, ReadError, UsageError
     from kernelscan.policy.result import Suggestion
     from kernelscan.policy.settings import Ignore
+    from kernelscan.policy.size_result import Plan
 else:
     # Loaded at first use, so that the command can take care of Ctrl-C before anything else.
     def __getattr__(name: str) -> object:

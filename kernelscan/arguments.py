@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -14,6 +15,18 @@ Value = TypeVar("Value")
 GpuName = str | float | tuple[int, int]
 GpuNames = GpuName | Iterable[GpuName]
 DriverName = str | float
+
+_SIZE = re.compile(r"\s*([0-9]{1,15}(?:\.[0-9]+)?)\s*([a-z]*)\s*", re.IGNORECASE)
+_UNITS = {
+    "": 1,
+    "b": 1,
+    "kb": 10**3,
+    "mb": 10**6,
+    "gb": 10**9,
+    "kib": 2**10,
+    "mib": 2**20,
+    "gib": 2**30,
+}
 
 
 class WrongTypeError(UsageError, TypeError):
@@ -36,6 +49,18 @@ def one_or_many(value: Any) -> list[Any]:
     """A list of the items of a collection, or of one lone value."""
     is_one = isinstance(value, str | bytes | os.PathLike) or not isinstance(value, Iterable)
     return [value] if is_one else list(value)
+
+
+def byte_count(size: object, name: str) -> int:
+    """The bytes in a size such as "100MB", "1.5 GiB" or 1000."""
+    expect(size, str | int | float, name, 'a size such as "100MB"')
+    match = _SIZE.fullmatch(str(size))
+    if not match or match[2].lower() not in _UNITS:
+        raise UsageError(f"{name} must be a size such as 100MB, 100MiB or 1.5GB, not {size!r}")
+    count = round(float(match[1]) * _UNITS[match[2].lower()])
+    if count < 1:
+        raise UsageError(f"{name} must be more than zero, not {size!r}")
+    return count
 
 
 def gpu_text(gpu: object) -> str:

@@ -3,6 +3,6 @@
 __version__ = "0.2.0"
 
 # Raise this when a scan of the same bytes gives other facts: it retires cached inventories.
-READER_VERSION = 6
+READER_VERSION = 7
 
 SCHEMA_VERSION = 1

@@ -64,6 +64,13 @@ def size(count: float) -> str:
     return f"{count:.0f} bytes"
 
 
+def file_size(count: float) -> str:
+    """The size of a download in the units that indexes show, as in "41.2 MB"."""
+    if abs(count) >= 100_000:
+        return f"{count / 1e6:,.1f} MB"
+    return f"{count / 1e3:.1f} kB" if abs(count) >= 1000 else f"{count:.0f} bytes"
+
+
 def duration(seconds: float) -> str:
     """A time in the unit that suits it, as in "2.5 min"."""
     if seconds < 90:

@@ -23,7 +23,7 @@ NODEFLIB, NOW = 0x800, 0x1
 
 
 def binary(data, path="x"):
-    return read_file(BytesWindow(data), identify(data), path).binary
+    return read_file(BytesWindow(data), identify(data), path).facts.binary
 
 
 def streamed(data, chunk=1 << 18, with_tables=True):

@@ -14,7 +14,7 @@ from kernelscan.policy.layered_settings import LayeredSettings
 from kernelscan.policy.settings import Ignore
 from kernelscan.policy.subject import Include
 from kernelscan.sources import requests
-from kernelscan.sources.reader import Found, IndexOptions
+from kernelscan.sources.reader import Found
 
 
 def scan(source: Source, *, all_kernels: bool = False, workload: Traces = None) -> Package:
@@ -62,7 +62,7 @@ def scan_image(
     request = requests.image(text)
     if request is None:
         raise ReadError("not an image's archive or layout, nor a docker:// reference", text)
-    index = _index(platform, None, None, (), cache)
+    index = inputs.index_options(platform, None, None, (), cache)
     return Installation._read(inputs.reader(all_kernels, index, workload, library_path), request)
 
 
@@ -79,7 +79,7 @@ def fetch(
 ) -> Package:
     """Read the wheel that pip would choose for a requirement, or the one at a URL."""
     expect(requirement, str, "requirement", 'a string such as "torch==2.11.0"')
-    index = _index(platform, python_version, index_url, extra_index_urls, cache)
+    index = inputs.index_options(platform, python_version, index_url, extra_index_urls, cache)
     request: requests.PackageRequest = requests.Project(requirement)
     if requests.is_url(requirement):
         request = requests.Url(requirement)
@@ -107,7 +107,7 @@ def resolve(
         raise UsageError("nothing to resolve: the list of requirements is empty")
     files = [text for text in texts if os.path.isfile(text) and not text.lower().endswith(".whl")]
     wanted = requests.parse(text for text in texts if text not in files)
-    index = _index(platform, python_version, index_url, extra_index_urls, cache)
+    index = inputs.index_options(platform, python_version, index_url, extra_index_urls, cache)
     request = requests.Dependencies(tuple(wanted), tuple(files), _names(extras), _names(groups))
     return Installation._read(inputs.reader(all_kernels, index, workload, library_path), request)
 
@@ -147,7 +147,7 @@ def find(
             "max_stall": max_stall,
         }
     )
-    index = _index(platform, python_version, index_url, extra_index_urls, cache)
+    index = inputs.index_options(platform, python_version, index_url, extra_index_urls, cache)
     context = jobs.Context(inputs.reader(index=index), settings, Include())
     result = jobs.find_release(context, requirement, limit, with_deps)
     if result.errors:
@@ -173,9 +173,7 @@ def diff(
     )
     if isinstance(old, Installation) and isinstance(new, Installation):
         return Report([jobs.installation_to_diff(old._facts, new._facts, settings)])
-    before = inputs.read_local(old, accept_reports=True, all_kernels=True)
-    after = inputs.read_local(new, accept_reports=True, all_kernels=True)
-    return Report(jobs.wheels_to_diff(before.packages, after.packages, settings))
+    return Report(jobs.wheels_to_diff(inputs.to_compare(old), inputs.to_compare(new), settings))
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:
@@ -186,21 +184,3 @@ def _only(found: Found, all_kernels: bool) -> Package:
     if len(found.packages) > 1:
         raise UsageError(f"the input holds {len(found.packages)} packages; use scan_all")
     return as_package(found.packages[0], all_kernels)
-
-
-def _index(
-    platform: str | None,
-    python_version: str | None,
-    index_url: str | None,
-    extra_index_urls: str | Sequence[str],
-    cache: bool,
-) -> IndexOptions:
-    extra = [expect(url, str, "each index", "a URL") for url in one_or_many(extra_index_urls)]
-    return IndexOptions(
-        platform=expect(platform, str | None, "platform", 'a tag such as "win_amd64"'),
-        # As a number, 3.10 would be 3.1.
-        python_version=expect(python_version, str | None, "python_version", 'a string: "3.10"'),
-        index_url=expect(index_url, str | None, "index_url", "a URL"),
-        extra_index_urls=extra,
-        use_cache=cache,
-    )

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import IO, Any
 
 from kernelscan.api.results import Package
-from kernelscan.arguments import one_or_many, wrong_type
+from kernelscan.arguments import expect, one_or_many, wrong_type
 from kernelscan.binary.module import every_module
 from kernelscan.errors import UsageError
+from kernelscan.model.inventory import Inventory
 from kernelscan.sources import requests
 from kernelscan.sources.files.work import ScanOptions
 from kernelscan.sources.reader import Found, IndexOptions, Reader
@@ -36,21 +37,43 @@ def reader(
     return Reader(options, index or IndexOptions(), library_path=folders).with_workload(traces)
 
 
+def index_options(
+    platform: str | None,
+    python_version: str | None,
+    index_url: str | None,
+    extra_index_urls: str | Sequence[str],
+    cache: bool,
+) -> IndexOptions:
+    extra = [expect(url, str, "each index", "a URL") for url in one_or_many(extra_index_urls)]
+    return IndexOptions(
+        platform=expect(platform, str | None, "platform", 'a tag such as "win_amd64"'),
+        # As a number, 3.10 would be 3.1.
+        python_version=expect(python_version, str | None, "python_version", 'a string: "3.10"'),
+        index_url=expect(index_url, str | None, "index_url", "a URL"),
+        extra_index_urls=extra,
+        use_cache=cache,
+    )
+
+
 def path_text(path: Any, name: str) -> str:
     if not isinstance(path, str | os.PathLike):
         raise wrong_type(path, name, "a string or a path")
     return os.fsdecode(path)
 
 
-def read_local(
-    source: Any, *, accept_reports: bool = False, all_kernels: bool = False, workload: Traces = ()
-) -> Found:
+def read_local(source: Any, *, all_kernels: bool = False, workload: Traces = ()) -> Found:
     """The packages in a local input. Raises ReadError unless all of it could be read."""
     if isinstance(source, Package):
         return Found([source], [])
-    return complete(
-        reader(all_kernels, workload=workload).packages([_request(source, accept_reports)])
-    )
+    return complete(reader(all_kernels, workload=workload).packages([local_request(source)]))
+
+
+def to_compare(source: Any) -> list[Inventory]:
+    """The packages in a local input or a saved report, with all that a comparison needs."""
+    if isinstance(source, Package):
+        return [source]
+    request = local_request(source, accept_reports=True)
+    return complete(reader(all_kernels=True).with_sizes().packages([request])).packages
 
 
 def complete(found: Found) -> Found:
@@ -60,7 +83,7 @@ def complete(found: Found) -> Found:
     return found
 
 
-def _request(source: Any, accept_reports: bool) -> requests.PackageRequest:
+def local_request(source: Any, accept_reports: bool = False) -> requests.PackageRequest:
     if isinstance(source, str | os.PathLike):
         return requests.local(os.fsdecode(source), accept_reports)
     if isinstance(source, bytes | bytearray | memoryview):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from kernelscan.errors import ReadError, UsageError
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import Inventory
+from kernelscan.model.targets import Target
 from kernelscan.policy.check import check
 from kernelscan.policy.layered_settings import LayeredSettings
 from kernelscan.policy.result import Result
@@ -33,7 +34,7 @@ def check_wheels(context: Context, wanted: Sequence[requests.PackageRequest]) ->
     reader, layers, include = context
     reader = reader.without_tables()
     if layers.has_baseline:
-        reader = reader.naming_all_kernels()
+        reader = reader.naming_all_kernels().with_sizes()
     packages, errors = reader.with_workload(layers.traces).packages(wanted)
     baselines: dict[tuple[str, ...], list[Inventory]] = {}
     subjects = []
@@ -96,7 +97,7 @@ def diff_wheels(
     new: Sequence[requests.PackageRequest],
 ) -> Result:
     """Compare wheels or saved reports with earlier ones."""
-    reader = context.reader.without_tables().naming_all_kernels()
+    reader = context.reader.without_tables().naming_all_kernels().with_sizes()
     before, after = reader.packages(old), reader.packages(new)
     subjects = wheels_to_diff(before.packages, after.packages, context.settings)
     return check(subjects, context.include, errors=before.errors + after.errors)
@@ -125,6 +126,22 @@ def wheels_to_diff(
 def installation_to_diff(old: InstalledSet, new: InstalledSet, layers: LayeredSettings) -> Subject:
     """The subject of a diff of installations."""
     return Subject(new, layers.for_diff(), old_installation=old, only_regressions=True)
+
+
+def measure_wheel(
+    context: Context,
+    wanted: Sequence[requests.PackageRequest],
+    keep: Sequence[Target],
+    limit: int | None,
+) -> Result:
+    """Measure what each target costs in a wheel, and plan a smaller one."""
+    from kernelscan.policy.size import check_size, only_wheel
+
+    reader, layers, include = context
+    packages, errors = reader.without_tables().with_sizes().packages(wanted)
+    if errors:
+        return Result(errors=tuple(errors))
+    return check_size(only_wheel(packages), layers.without_overrides, include, keep, limit)
 
 
 def find_release(context: Context, requirement: str, limit: int, with_deps: bool) -> Result:

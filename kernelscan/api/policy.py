@@ -25,7 +25,9 @@ class Policy(Settings):
 
     def check(self, package: Checkable) -> Report:
         """Apply the policy to a package, to anything that `scan` takes, or to an installation."""
-        gates_targets = self.required or self.forbid_ptx or self.baseline is not None
+        gates_targets = (
+            self.required or self.forbid_ptx or self.max_size or self.baseline is not None
+        )
         if not (self.devices or self.fleet or self.driver or gates_targets):
             raise UsageError("the policy checks nothing: give gpus, driver, require or a baseline")
         if self.max_stall is not None and not self.devices:
@@ -46,7 +48,7 @@ class Policy(Settings):
             all_kernels = False
         old = []
         if has_baseline:
-            old = inputs.read_local(self.baseline, accept_reports=True, all_kernels=True).packages
+            old = inputs.to_compare(self.baseline)
         return Report([Subject.of_wheel(wheel, self, old_wheels=old)], all_kernels)
 
     def enforce(self, package: Checkable) -> None:

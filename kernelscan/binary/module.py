@@ -80,6 +80,8 @@ class Module(NamedTuple):
     inflated: tuple[int, ...]
     stored: tuple[int, ...]
     contents: Contents
+    # The offset of each image, if there are gaps between them.
+    starts: tuple[int, ...] = ()
 
 
 class Placement(NamedTuple):

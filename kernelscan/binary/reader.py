@@ -29,6 +29,7 @@ from kernelscan.model.inventory import (
     Unread,
     is_vendored_path,
 )
+from kernelscan.model.sizes import FileSize
 
 _LOOSE_READERS = {
     Format.FATBIN: loose.read_fatbins,
@@ -55,6 +56,8 @@ class FileFacts:
     loads_modules: bool = False
     unread: Unread | None = None
     amd: AmdFacts = AmdFacts()  # noqa: RUF009
+    # Only if the scan was asked for sizes.
+    size: FileSize | None = None
 
     @property
     def has_gpu_code(self) -> bool:
@@ -89,32 +92,42 @@ class HostScan(NamedTuple):
     amd_finder: AmdFinder
 
 
+class FileScan(NamedTuple):
+    """The facts about a file, and the modules that they were made from."""
+
+    facts: FileFacts
+    modules: list[Module]
+
+
 def read_file(
     window: Window,
     file_format: Format,
     path: str,
     naming: Naming = SAMPLE_ONLY,
     with_tables: bool = True,
-) -> FileFacts:
-    """The facts about a host binary or a file of device code.
+) -> FileScan:
+    """Read a host binary or a file of device code.
 
     Without `with_tables`, a binary's symbols and their versions are not read.
     """
     if file_format is Format.AMD_CODE:
-        return FileFacts(path, amd=rocm.of_loose_file(window, path, naming))
-    if file_format not in _LOOSE_READERS:
-        return _read_host(window, file_format, path, naming, with_tables)
-    modules = _LOOSE_READERS[file_format](window, naming)
-    if not modules:
-        return FileFacts(path)
-    return FileFacts(path, build_library(path, "loose", modules, Placement(), naming))
-
-
-def _read_host(
-    window: Window, file_format: Format, path: str, naming: Naming, with_tables: bool
-) -> FileFacts:
+        finder = AmdFinder(window, naming)
+        amd = rocm.of_loose_file(window, finder, path, naming)
+        return FileScan(FileFacts(path, amd=amd), finder.bundles + finder.objects)
+    if file_format in _LOOSE_READERS:
+        modules = _LOOSE_READERS[file_format](window, naming)
+        library = build_library(path, "loose", modules, Placement(), naming) if modules else None
+        return FileScan(FileFacts(path, library), modules)
     is_packed = _PACKER in window.read(0, min(window.size, _PACKER_WITHIN))
     scan = scan_host(window, file_format, naming, with_tables)
+    modules = scan.finder.modules + scan.finder.embedded.modules
+    modules += scan.amd_finder.bundles + scan.amd_finder.objects
+    return FileScan(_host_facts(window, scan, path, naming, is_packed), modules)
+
+
+def _host_facts(
+    window: Window, scan: HostScan, path: str, naming: Naming, is_packed: bool
+) -> FileFacts:
     amd = rocm.of_host(window, scan.amd_finder, scan.host, scan.links, path, naming)
     if scan.host.is_link_input:
         return FileFacts(path, _library(scan, path, "link-input", naming), amd=amd)

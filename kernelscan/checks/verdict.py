@@ -131,6 +131,7 @@ class Rule(_Named):
     UNDEFINED_SYMBOL = "undefined-symbol"
     OVERWRITTEN_FILES = "overwritten-files"
     LOADS_ONLY_IF = "loads-only-if"
+    WHEEL_TOO_LARGE = "wheel-too-large"
 
 
 # The rules of the loading check.

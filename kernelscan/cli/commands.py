@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from kernelscan.api import jobs
+from kernelscan.arguments import byte_count
 from kernelscan.cli import options
 from kernelscan.cli.options import Flags
 from kernelscan.cli.output import Output
@@ -15,6 +16,7 @@ from kernelscan.cli.streams import print_text, writing_output
 from kernelscan.devices.amd import gpus as amd_gpus
 from kernelscan.devices.nvidia import gpus as gpu_names
 from kernelscan.errors import UsageError
+from kernelscan.policy.arch_list import parse_arch_list
 from kernelscan.policy.config import INPUT_KEYS, Config, find_config, load_config
 from kernelscan.policy.layered_settings import LayeredSettings
 from kernelscan.policy.settings import Settings
@@ -157,6 +159,30 @@ def find(requirement: str, limit: int, with_deps: bool, **flags: Any) -> None:
         if not with_deps:
             context = context._replace(reader=context.reader.without_tables())
         result = jobs.find_release(context, requirement, limit, with_deps)
+    output.finish(result, context.reader.files_read)
+
+
+@click.command(cls=_Command)
+@click.argument("wheels", nargs=-1, required=True, metavar="WHEEL")
+@click.option("--keep", multiple=True, metavar="LIST", help="Plan a wheel with only these targets.")
+@click.option("--limit", metavar="SIZE", help="Find the best targets that fit, as in 100MB.")
+@options.device
+@options.outcome
+@options.fleet
+@options.max_size
+@options.remote
+@options.output
+def size(wheels: tuple[str, ...], keep: tuple[str, ...], limit: str | None, **flags: Any) -> None:
+    """Show what each target costs in a wheel, and what dropping it does.
+
+    WHEEL is a file, a URL or a requirement. The GPUs are those of --gpu and --fleet, or else all
+    on which the wheel works today.
+    """
+    kept = parse_arch_list(" ".join(keep)) if keep else ()
+    most_bytes = None if limit is None else byte_count(limit, "--limit")
+    with Output(flags) as output:
+        context = _context(flags, output)
+        result = jobs.measure_wheel(context, requests.parse(wheels), kept, most_bytes)
     output.finish(result, context.reader.files_read)
 
 

@@ -76,7 +76,14 @@ class _ScanByDefault(click.Group):
 
 @click.group(
     cls=_ScanByDefault,
-    commands=[commands.scan, commands.env, commands.diff, commands.find, commands.gpus],
+    commands=[
+        commands.scan,
+        commands.env,
+        commands.diff,
+        commands.find,
+        commands.size,
+        commands.gpus,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
     subcommand_metavar="INPUT... | COMMAND ...",
 )

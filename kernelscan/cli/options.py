@@ -80,6 +80,9 @@ baseline = click.option(
     metavar="OLD",
     help="Fail on a regression from this input or saved JSON report.",
 )
+max_size = click.option(
+    "--max-size", metavar="SIZE", help="Fail if a wheel is larger, as in 100MB."
+)
 targets = _together(
     click.option(
         "--require",
@@ -89,6 +92,7 @@ targets = _together(
     ),
     click.option("--exact/--no-exact", default=None, help="Also fail on other targets."),
     click.option("--forbid-ptx/--allow-ptx", default=None, help="Fail if there is any PTX."),
+    max_size,
     baseline,
 )
 config_file = click.option(

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 from kernelscan.limits import KIB
 from kernelscan.model.linking import ElfTables, PeTables
+from kernelscan.model.sizes import FileSize
 from kernelscan.model.targets import GFX, SASS, Target, in_order
 from kernelscan.model.vendors import AMD, NVIDIA, Vendor
 from kernelscan.version import READER_VERSION
@@ -312,6 +313,12 @@ class Inventory:
     reader_version: int = READER_VERSION
     # Whoever has a wheel on disk may be its builder; one that came from elsewhere is a user's.
     is_local: bool = field(default=True, compare=False)
+    # The label after the tags, as in linux_x86_64-cu128.whl (PEP 817).
+    variant: str | None = None
+    # The size of the file that it was read from, if that was a single one.
+    file_bytes: int | None = field(default=None, compare=False)
+    # For a wheel that was scanned for sizes: the share of each of its binaries.
+    file_sizes: tuple[FileSize, ...] | None = field(default=None, compare=False)
 
     @cached_property
     def binary_at(self) -> dict[str, Binary]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -21,6 +22,11 @@ _LAUNCHER = re.compile(r"(device_|global_)?kernel\d?(entrypoint)?", re.IGNORECAS
 def families_of(kernels: Iterable[str]) -> frozenset[str]:
     """The families of these mangled names, such as at::native::reduce_kernel."""
     return frozenset(_family(name) for name in kernels if not _is_boilerplate(name))
+
+
+def family_counts(kernels: Iterable[str]) -> Counter[str]:
+    """The number of these kernels in each family."""
+    return Counter(_family(name) for name in kernels if not _is_boilerplate(name))
 
 
 def names_an_architecture(name: str) -> bool:

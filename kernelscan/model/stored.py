@@ -21,6 +21,7 @@ from kernelscan.model.inventory import (
     dotted,
 )
 from kernelscan.model.linking import PeTables
+from kernelscan.model.sizes import FileSize
 
 Json = dict[str, Any]
 
@@ -38,13 +39,11 @@ def load(data: Any) -> Inventory:
 
 def dump(inventory: Inventory, most_names: int | None = None) -> Json:
     """An inventory as JSON values, with at most `most_names` kernel names for each group."""
-    libraries = []
-    for library in inventory.libraries:
-        dumped = _dump_library(library, most_names)
-        if inventory.workload:
-            dumped["workload_modules"] = library.workload_modules
-        libraries.append(dumped)
-    return {
+    libraries = [_dump_library(library, most_names) for library in inventory.libraries]
+    if inventory.workload:
+        for entry, library in zip(libraries, inventory.libraries, strict=True):
+            entry["workload_modules"] = library.workload_modules
+    dumped: Json = {
         "name": inventory.name,
         "version": inventory.version,
         "source": inventory.source,
@@ -67,6 +66,13 @@ def dump(inventory: Inventory, most_names: int | None = None) -> Json:
         "rocm_damage": [item._asdict() for item in inventory.rocm_damage],
         "reader_version": inventory.reader_version,
     }
+    if inventory.variant:
+        dumped["variant"] = inventory.variant
+    if inventory.file_bytes is not None:
+        dumped["file_bytes"] = inventory.file_bytes
+    if inventory.file_sizes is not None:
+        dumped["file_sizes"] = [_dump_size(file) for file in inventory.file_sizes]
+    return dumped
 
 
 def dump_with_tables(inventory: Inventory) -> Json:
@@ -91,6 +97,10 @@ def load_with_tables(data: Any) -> Inventory:
         for binary, stored in zip(inventory.binaries, tables, strict=True)
     ]
     return replace(inventory, binaries=tuple(binaries))
+
+
+def _dump_size(file: FileSize) -> Json:
+    return file._asdict() | {"targets": {str(t): size for t, size in file.targets.items()}}
 
 
 def _dump_binary(binary: Binary) -> Json:

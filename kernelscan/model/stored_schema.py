@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from kernelscan.errors import ReadError
 from kernelscan.model import inventory as model
+from kernelscan.model import sizes
 from kernelscan.model.linking import ElfTables, PeTables
 from kernelscan.model.targets import AmdTarget, Target
 
@@ -181,6 +182,23 @@ class KernelData(Struct):
         return model.KernelData(self.path, self.kind, self.files, self.gpus)
 
 
+class FileSize(Struct):
+    """One binary's share of its wheel."""
+
+    path: str
+    bytes: int
+    targets: dict[str, int]
+    shared_bytes: int
+    families: dict[str, int]
+
+    def to_model(self) -> sizes.FileSize:
+        targets = {
+            _target(name, Target if "_" in name else AmdTarget): size
+            for name, size in self.targets.items()
+        }
+        return sizes.FileSize(self.path, self.bytes, targets, self.shared_bytes, self.families)
+
+
 class Package(Struct):
     """The inventory of one package."""
 
@@ -202,8 +220,14 @@ class Package(Struct):
     rocm_data: list[KernelData] = []
     rocm_damage: list[Unread] = []
     reader_version: int = 1
+    variant: str | None = None
+    file_bytes: int | None = None
+    file_sizes: list[FileSize] | None = None
 
     def to_model(self) -> model.Inventory:
+        file_sizes = None
+        if self.file_sizes is not None:
+            file_sizes = tuple(file.to_model() for file in self.file_sizes)
         return model.Inventory(
             name=self.name,
             version=self.version,
@@ -223,6 +247,9 @@ class Package(Struct):
             rocm_data=tuple(data.to_model() for data in self.rocm_data),
             rocm_damage=tuple(file.to_model() for file in self.rocm_damage),
             reader_version=self.reader_version,
+            variant=self.variant,
+            file_bytes=self.file_bytes,
+            file_sizes=file_sizes,
         )
 
 

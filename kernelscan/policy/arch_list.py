@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kernelscan.devices.amd import tables as amd_tables
 from kernelscan.devices.amd.gpus import is_processor
@@ -65,8 +65,41 @@ def parse_arch_list(text: str) -> tuple[Target, ...]:
     words = re.split(r"[\s;,\[\]]+", _GENCODE.sub(" ", _CODE_FLAG.sub(" ", typed)))
     targets = {target for word in filter(None, words) for target in _parse_word(word)}
     if not targets:
-        raise UsageError("the list of required targets is empty")
+        raise UsageError("the list of targets is empty")
     return tuple(in_order(targets))
+
+
+def can_name(target: Target) -> bool:
+    """Whether a list can ask for a target. None can for Tile IR, or for GPUs before Kepler."""
+    try:
+        return parse_arch_list(str(target)) == (target,)
+    except UsageError:
+        return False
+
+
+def spelled(targets: Sequence[Target]) -> str:
+    """A list that gives exactly these targets, in PyTorch's spelling wherever that can."""
+    words = []
+    for target in targets:
+        if target.kind == SASS:
+            ptx = "+PTX" if target._replace(kind=PTX) in targets else ""
+            words.append(f"{capability(target.arch)}{target.suffix}{ptx}")
+        elif target.kind != PTX or target._replace(kind=SASS) not in targets:
+            words.append(str(target))
+    return ";".join(words)
+
+
+def build_variables(targets: Sequence[Target]) -> Iterator[tuple[str, str]]:
+    """The variables of PyTorch and CMake that give these targets, each with its value."""
+    nvidia = [target for target in targets if target.kind in (SASS, PTX)]
+    if nvidia:
+        if PTX not in spelled(nvidia):
+            yield "TORCH_CUDA_ARCH_LIST", spelled(nvidia)
+        words = (f"{t.number}-{'virtual' if t.kind == PTX else 'real'}" for t in nvidia)
+        yield "CMAKE_CUDA_ARCHITECTURES", ";".join(words)
+    if amd := [target for target in targets if isinstance(target, AmdTarget)]:
+        yield "PYTORCH_ROCM_ARCH", spelled(amd)
+        yield "CMAKE_HIP_ARCHITECTURES", spelled(amd)
 
 
 def _expand_arch_flag(match: re.Match[str]) -> str:

@@ -134,6 +134,7 @@ def _subject_findings(prediction: Prediction, diff: Diff | None) -> Iterator[Fin
     yield from findings.no_gpu_code(prediction)
     if subject.is_wheel:
         yield from findings.wrong_targets(prediction.packages[0], prediction.settings)
+        yield from findings.too_large(prediction.packages[0], prediction.settings.max_bytes)
     yield from findings.driver_too_old(prediction)
     if diff:
         yield from diff.findings

@@ -168,7 +168,7 @@ def _values(table: SettingsTable, folder: str) -> Values:
     for key in ("max_stall", "exact", "forbid_ptx", "strict"):
         if getattr(table, key) is not None:
             values[key] = getattr(table, key)
-    for key in ("driver", "fail_on", "compat"):
+    for key in ("driver", "fail_on", "compat", "max_size"):
         if getattr(table, key) is not None:
             values[key] = str(getattr(table, key))
     if table.gpu is not None:

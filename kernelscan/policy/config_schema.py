@@ -28,6 +28,7 @@ class SettingsTable(Struct, rename="kebab"):
     driver: Text = None
     fail_on: Text = None
     max_stall: Seconds = None
+    max_size: Text = None
     require: Texts = None
     exact: Flag = None
     forbid_ptx: Flag = None

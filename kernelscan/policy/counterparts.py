@@ -23,7 +23,7 @@ _LIBC = re.compile(r"(?:many|musl)linux(?:_\d+_\d+|\d+)")
 def pair_libraries(old: Sequence[Library], new: Sequence[Library]) -> list[LibraryPair]:
     """Pair the libraries of two builds by ever looser forms of their paths."""
     pairs: list[LibraryPair] = []
-    for key in (_exact_path, _path_in_any_build, _file_on_any_platform):
+    for key in (_exact_path, path_in_any_build, _file_on_any_platform):
         waiting: dict[str, list[Library]] = defaultdict(list)
         for library in old:
             waiting[key(library.path)].append(library)
@@ -44,14 +44,15 @@ def _exact_path(path: str) -> str:
     return path
 
 
-def _path_in_any_build(path: str) -> str:
+def path_in_any_build(path: str) -> str:
+    """A path without what changes from build to build: hashes, Python tags and versions."""
     path = _HASH.sub("", path.lower())
     path = _PYTHON_TAG.sub("", path)
     return _SO_VERSION.sub("", path)
 
 
 def _file_on_any_platform(path: str) -> str:
-    return _PLATFORM_PARTS.sub("", posixpath.basename(_path_in_any_build(path)))
+    return _PLATFORM_PARTS.sub("", posixpath.basename(path_in_any_build(path)))
 
 
 def old_wheel_for(package: Inventory, baselines: Sequence[Inventory]) -> Inventory | None:
@@ -62,9 +63,8 @@ def old_wheel_for(package: Inventory, baselines: Sequence[Inventory]) -> Invento
     alike = [
         old for old in baselines if canonical_name(old.name) == name and _platform(old) == platform
     ]
-    for old in alike:
-        if _python(old) == _python(package):
-            return old
+    alike = [old for old in alike if old.variant == package.variant] or alike
+    alike = [old for old in alike if _python(old) == _python(package)] or alike
     return alike[0] if alike else None
 
 

@@ -25,6 +25,7 @@ from kernelscan.model.targets import Target, in_order
 from kernelscan.model.vendors import NVIDIA, VENDORS, Vendor
 from kernelscan.policy import regressions
 from kernelscan.policy.counterparts import LibraryPair, old_wheel_for, pair_libraries
+from kernelscan.policy.growth import size_diff
 from kernelscan.policy.prediction import Prediction
 from kernelscan.policy.result import Diff, GpuChange, LibraryChange, SizeChange
 from kernelscan.policy.settings import Settings
@@ -74,6 +75,7 @@ def compare_wheels(subject: Subject) -> Diff | None:
     # Code for a further vendor asks nothing of those who use the package today.
     users_of = list(dict.fromkeys(device.gpu.vendor for device in named)) or old.vendors or vendors
     diff = _with_new_needs(diff, comparable, users_of or [NVIDIA])
+    diff = diff._replace(size=size_diff(old, new))
     if vendors and named and not any(device.gpu.vendor in vendors for device in named):
         # Neither build is for these GPUs, so that nothing changed on them is no pass.
         no_code = backend_of(named[0].gpu.vendor).no_code(new)

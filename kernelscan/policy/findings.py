@@ -75,6 +75,28 @@ def wrong_targets(package: Inventory, settings: Settings) -> Iterator[Finding]:
         yield from required_targets.forbidden_ptx(package)
 
 
+def too_large(wheel: Inventory, limit: int | None) -> Iterator[Finding]:
+    """The finding of `max-size`."""
+    if limit is None:
+        return
+    if wheel.file_bytes is None:
+        yield Finding(
+            rule=Rule.WHEEL_TOO_LARGE,
+            severity="error",
+            message="this is a folder and no wheel, so max-size cannot be checked.",
+            maintainer_advice="build the wheel, and scan that.",
+        )
+    elif wheel.file_bytes > limit:
+        yield Finding(
+            rule=Rule.WHEEL_TOO_LARGE,
+            severity="error",
+            message=f"it takes {wording.file_size(wheel.file_bytes)}, which is "
+            f"{wording.file_size(wheel.file_bytes - limit)} over the limit of "
+            f"{wording.file_size(limit)}.",
+            maintainer_advice="'kernelscan size WHEEL --limit SIZE' finds targets that fit.",
+        )
+
+
 def driver_too_old(prediction: Prediction) -> Iterator[Finding]:
     """A finding if a driver was named without a GPU, and no GPU works on that driver."""
     subject, driver = prediction.subject, prediction.settings.parsed_driver
@@ -131,11 +153,12 @@ def inconsistent_wheels(wheels: Sequence[Prediction]) -> Iterator[Finding]:
     if len(wheels) == 1:
         # This spares most scans the import of `packaging`.
         return
-    releases: dict[tuple[str, str], list[Prediction]] = defaultdict(list)
+    releases: dict[tuple[str, str, str | None], list[Prediction]] = defaultdict(list)
     for wheel in wheels:
         package = wheel.packages[0]
         if package.version:
-            releases[canonical_name(package.name), package.version].append(wheel)
+            # Variants are meant to differ.
+            releases[canonical_name(package.name), package.version, package.variant].append(wheel)
     for release in releases.values():
         if len(release) > 1:
             yield from _behind_the_others(release)

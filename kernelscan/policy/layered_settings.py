@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from kernelscan.checks.kernels.cuda.loading import decide
@@ -16,7 +15,7 @@ from kernelscan.model.inventory import Image, ImageBytes, Library, ModuleGroup
 from kernelscan.policy.config import Config, Values, to_settings
 from kernelscan.policy.settings import NEVER, Settings, loaded_fleet
 
-_TARGET_SETTINGS = ("require", "exact", "forbid_ptx")
+_TARGET_SETTINGS = ("require", "exact", "forbid_ptx", "max_size")
 
 
 class LayeredSettings:
@@ -47,8 +46,12 @@ class LayeredSettings:
     def for_installation(self) -> Settings:
         """The settings without the file's targets, which are for the project's own wheels."""
         if any(self.given.get(name) for name in _TARGET_SETTINGS):
-            raise UsageError("targets are for your own wheels, not for installations")
-        return replace(self.without_overrides, require=None, exact=False, forbid_ptx=False)
+            raise UsageError(
+                "--require, --exact, --forbid-ptx and --max-size check a wheel that you build; "
+                "leave them out for an installation"
+            )
+        without = {"require": None, "exact": False, "forbid_ptx": False, "max_size": None}
+        return to_settings(self._config.values | self.given | without)
 
     def for_diff(self, source: str = "") -> Settings:
         """The settings without the file's GPUs and targets, because a diff looks at every GPU."""
@@ -98,9 +101,9 @@ class LayeredSettings:
     def detected_gpus(self, settings: Settings, has_baseline: bool = False) -> Sequence[AnyDevice]:
         """This machine's GPUs, if none was named.
 
-        A gate on targets or a baseline leaves them out, so that it gives the same on any machine.
+        A gate on targets, size or a baseline leaves them out, to give the same on any machine.
         """
-        is_gate = settings.required or settings.forbid_ptx or has_baseline
+        is_gate = settings.required or settings.forbid_ptx or settings.max_size or has_baseline
         found: Sequence[AnyDevice] = []
         if not (settings.devices or settings.fleet or is_gate):
             found = self._local_gpus

@@ -14,6 +14,7 @@ from kernelscan.model.needs import Need, TorchBuild, products
 from kernelscan.model.targets import Target
 from kernelscan.model.vendors import Vendor
 from kernelscan.policy.settings import Ignore, Settings
+from kernelscan.policy.size_result import SizeDiff, SizeResult
 from kernelscan.wording import joined
 
 
@@ -82,6 +83,7 @@ class Diff(NamedTuple):
     sizes: tuple[SizeChange, ...] = ()
     findings: tuple[Finding, ...] = ()
     new_needs: tuple[Need, ...] = ()
+    size: SizeDiff | None = None
 
 
 class LibraryInfo(NamedTuple):
@@ -248,6 +250,7 @@ class Result:
     installation: InstallationResult | None = None
     search: Search | None = None
     suggestion: Suggestion | None = None
+    size: SizeResult | None = None
 
     @property
     def exit_code(self) -> int:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from kernelscan.arguments import DriverName, GpuNames, expect, gpu_texts, one_or_many
+from kernelscan.arguments import DriverName, GpuNames, byte_count, expect, gpu_texts, one_or_many
 from kernelscan.checks.verdict import Finding, Outcome, Rule
 from kernelscan.devices.fleet import Fleet
 from kernelscan.devices.naming import AnyDevice, resolve_devices, suited
@@ -75,6 +75,7 @@ class Settings:
     compat: DriverName | None = None
     # A path is read at once, because settings are copied and a pipe gives its text only once.
     fleet: str | os.PathLike[str] | Fleet | None = None
+    max_size: str | int | None = None
 
     def __post_init__(self) -> None:
         self._check_types()
@@ -92,7 +93,7 @@ class Settings:
                 "PTX is both required and forbidden; note that '90' means SASS and PTX"
             )
         # Parse now, so that a typo is reported before a long scan.
-        _ = self.devices, self.required, self.parsed_driver
+        _ = self.devices, self.required, self.parsed_driver, self.max_bytes
 
     def _check_types(self) -> None:
         expect(self.driver, str | int | float | None, "driver", 'a version such as "580.65.06"')
@@ -164,6 +165,10 @@ class Settings:
             return ()
         text = self.require if isinstance(self.require, str) else " ".join(self.require)
         return parse_arch_list(text)
+
+    @cached_property
+    def max_bytes(self) -> int | None:
+        return None if self.max_size is None else byte_count(self.max_size, "max-size")
 
     def rejects(self, outcome: Outcome) -> bool:
         """Whether an outcome is `fail_on` or worse."""

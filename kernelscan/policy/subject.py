@@ -68,8 +68,11 @@ class Subject:
 
     @property
     def gates_targets(self) -> bool:
-        """Whether its targets are held against a list or against earlier wheels."""
-        return bool(self.old_wheels or self.settings.required or self.settings.forbid_ptx)
+        """Whether its targets are held against a list, a size or earlier wheels."""
+        settings = self.settings
+        return bool(
+            self.old_wheels or settings.required or settings.forbid_ptx or settings.max_size
+        )
 
 
 class Matrices(Enum):

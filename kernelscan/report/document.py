@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kernelscan.checks.verdict import Outcome
 
+
+class Bar(NamedTuple):
+    """A bar of a chart, as a cell of a table."""
+
+    # From 0 to 1.
+    length: float
+    kind: Literal["kept", "dropped", "other"]
+
+    def __str__(self) -> str:
+        return ("-" if self.kind == "dropped" else "#") * math.ceil(self.length * _BAR_WIDTH)
+
+
 # A cell may hold several lines.
-Cell = str | Outcome | list[str]
+Cell = str | Outcome | list[str] | Bar
+_BAR_WIDTH = 12
 
 # Marks this machine's GPU in a table.
 LOCAL_MARK = "*"

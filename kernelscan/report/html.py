@@ -12,6 +12,7 @@ from kernelscan.checks.verdict import Finding, Outcome, Verdict
 from kernelscan.devices.host_lists import machines
 from kernelscan.model.targets import Target
 from kernelscan.policy.result import Result
+from kernelscan.policy.size_result import SizeResult
 from kernelscan.report import document
 from kernelscan.report.cache_remedy import cache_remedy
 from kernelscan.report.document import Block, Cell, Detail
@@ -60,7 +61,9 @@ def render(result: Result, detail: Detail) -> str:
         *map(_drawn, opening),
         "</header>",
     ]
-    every_grid = grids(result)
+    if result.size:
+        lines += _size_picture(result.size)
+    every_grid = [] if result.size else grids(result)
     for grid in every_grid:
         lines += _grid(grid, is_one_of_several=len(every_grid) > 1)
         lines += _charts(grid)
@@ -140,6 +143,24 @@ def _charts(grid: Grid) -> Iterator[str]:
         yield "</div></figure>"
 
 
+def _size_picture(size: SizeResult) -> Iterator[str]:
+    """The wheel as one strip: what stays, what a plan drops, and a mark at the limit."""
+    plan = size.plan or size.compromise
+    parts = [("other", "host code and data", size.other_bytes)]
+    for target, length, _ in size.targets:
+        is_dropped = plan is not None and str(target) not in plan.targets
+        parts.append(("dropped" if is_dropped else "kept", str(target), length))
+    yield f"<h2>Where its {wording.file_size(size.bytes)} go</h2>"
+    yield '<figure><div class="strip">'
+    for kind, name, length in sorted(parts, key=lambda part: part[0] == "dropped"):
+        label = _text(f"{name}: {wording.file_size(length)}")
+        yield f'<span class="{kind}" style="flex:{length}" title="{label}">{_text(name)}</span>'
+    if size.limit is not None and size.limit < size.bytes:
+        yield f'<b style="left:{100 * size.limit / size.bytes:.1f}%">limit</b>'
+    caption = "The striped targets are dropped." if plan else ""
+    yield f'</div><figcaption class="quiet">{caption}</figcaption></figure>'
+
+
 def _drawn(block: Block, level: int = 2) -> str:
     match block:
         case document.Heading(text, aside, is_section):
@@ -170,6 +191,10 @@ def _row(tag: str, cells: Sequence[Cell]) -> str:
     def drawn(cell: Cell) -> str:
         if isinstance(cell, Outcome):
             return _badge(cell)
+        if isinstance(cell, document.Bar):
+            return (
+                f'<span class="share {cell.kind}" style="width:{12 * cell.length:.2f}rem"></span>'
+            )
         return _lines(cell) if isinstance(cell, list) else _text(cell)
 
     return f"<tr>{''.join(f'<{tag}>{drawn(cell)}</{tag}>' for cell in cells)}</tr>"

@@ -23,6 +23,7 @@ from kernelscan.policy.result import (
     Search,
     Suggestion,
 )
+from kernelscan.policy.size_result import Effect, Plan, SizeDiff, SizeResult
 from kernelscan.report.document import Detail
 from kernelscan.version import SCHEMA_VERSION, __version__
 
@@ -58,6 +59,8 @@ def render(result: Result, detail: Detail) -> str:
         document["suggestion_message"] = result.suggestion.message
     if result.search:
         document["search"] = _search(result.search)
+    if result.size:
+        document |= _size(result.size)
     return json.dumps(document, indent=2) + "\n"
 
 
@@ -191,6 +194,70 @@ def _finding(diagnostic: Diagnostic) -> Json:
     }
 
 
+def _size(size: SizeResult) -> Json:
+    targets = [
+        {
+            "target": str(row.target),
+            "bytes": row.bytes,
+            "if_dropped": [_effect(effect) for effect in row.effects],
+        }
+        for row in size.targets
+    ]
+    parts = {"bytes": size.bytes, "other_bytes": size.other_bytes, "targets": targets}
+    entry: Json = {"size": parts | {"is_estimate": size.is_estimate}}
+    if size.plan or size.limit is not None:
+        entry["plan"] = _plan(size.plan)
+    if size.smallest:
+        entry |= {"smallest_plan": _plan(size.smallest), "compromise": _plan(size.compromise)}
+    return entry
+
+
+def _effect(effect: Effect) -> Json:
+    return {
+        "gpu": _gpu(effect.after.gpu),
+        "old": effect.before.outcome,
+        "new": effect.after.outcome,
+        "falls_back_to": list(map(str, effect.fallback)),
+        "is_lost": effect.is_lost,
+    }
+
+
+def _plan(plan: Plan | None) -> Json | None:
+    if plan is None:
+        return None
+    verdicts = [
+        {
+            "gpu": _gpu(verdict.gpu),
+            "driver": verdict.driver,
+            **_nodes(verdict),
+            "outcome": verdict.outcome,
+            "summary": verdict.summary,
+            "stall_seconds": verdict.stall_seconds,
+        }
+        for verdict in plan.verdicts
+    ]
+    return {
+        "targets": plan.targets,
+        "bytes": plan.bytes,
+        "arch_list": plan.arch_list,
+        "verdicts": verdicts,
+        "is_estimate": plan.is_estimate,
+        "variables": dict(plan.variables),
+        "changes": [_effect(effect) for effect in plan.effects],
+    }
+
+
+def _size_diff(size: SizeDiff | None) -> Json | None:
+    if size is None:
+        return None
+    return {
+        "old": size.old,
+        "new": size.new,
+        "targets": [row._asdict() for row in size.targets],
+        "libraries": [row._asdict() for row in size.files],
+    }
+
+
 def _diff(diff: Diff) -> Json:
     return {
         "baseline": {"name": diff.old.name, "version": diff.old.version, "source": diff.old.source},
@@ -209,6 +276,7 @@ def _diff(diff: Diff) -> Json:
         ],
         "target_bytes": {size.target: {"old": size.old, "new": size.new} for size in diff.sizes},
         "new_needs": [_need(need) for need in diff.new_needs],
+        "size": _size_diff(diff.size),
     }
 
 

@@ -17,6 +17,7 @@ from kernelscan.policy.result import (
     Result,
     Search,
 )
+from kernelscan.policy.size_result import SizeResult
 from kernelscan.report import fleet, tables
 from kernelscan.report.answer import InstallationAnswer, loading_answers
 from kernelscan.report.cache_remedy import cache_remedy
@@ -49,7 +50,9 @@ def compose(result: Result, detail: Detail) -> list[Block]:
     result = result.for_reader()
     blocks: list[Block] = [Unreadable(str(error)) for error in result.errors]
     blocks += fleet.fleet_summary(result)
-    if result.search:
+    if result.size:
+        blocks += _size(result, result.size, detail)
+    elif result.search:
         blocks += _search(result, result.search, detail)
     elif result.installation:
         blocks += _installation(result, result.installation, detail)
@@ -97,9 +100,9 @@ def _wheel(wheel: PackageResult, detail: Detail, with_remedy: bool) -> Iterator[
 
 def _wheel_heading(wheel: PackageResult, verdicts: Sequence[Verdict], is_matrix: bool) -> Heading:
     """The first line: a wheel's name and platform, what it was built with, and what it needs."""
-    title, platform = wheel.package.title, wheel.package.platform
+    title, platform, variant = wheel.package.title, wheel.package.platform, wheel.package.variant
     if platform:
-        title += f" ({platform.rpartition('.')[2]})"
+        title += f" ({', '.join(filter(None, [platform.rpartition('.')[2], variant]))})"
     # What it needs of ROCm says all that its version would.
     needs_rocm = {each.gpu.vendor for each in verdicts if each.rocm and each.outcome.runs}
     facts = []
@@ -180,7 +183,12 @@ def _changes(diff: Diff, detail: Detail) -> Iterator[Block]:
     yield tables.changed_gpus(diff)
     if not detail.is_shortened:
         yield tables.changed_libraries(diff)
-        yield tables.changed_sizes(diff)
+        if diff.size:
+            from kernelscan.report.size import growth
+
+            yield from growth(diff.size)
+        if not (diff.size and diff.size.targets):
+            yield tables.changed_sizes(diff)
 
 
 def _verdict(
@@ -364,6 +372,15 @@ def _next_step(result: Result, installation: InstallationResult, detail: Detail)
         hints.append("-v shows all.")
     if hints:
         yield Paragraph([" ".join(hints)])
+
+
+def _size(result: Result, size: SizeResult, detail: Detail) -> Iterator[Block]:
+    from kernelscan.report.size import size_report
+
+    yield from size_report(result.packages[0].package, size, detail)
+    # Where no set fits, the report has begun with that.
+    failures = [each for each in result.shared if each.fails and not size.smallest]
+    yield from _remarks(failures, detail)
 
 
 def _search(result: Result, search: Search, detail: Detail) -> Iterator[Block]:

@@ -33,7 +33,7 @@ def conclusion(result: Result) -> str | None:
     """The last line of a report. None if the run only described its inputs."""
     if result.errors:
         return f"Incomplete: {wording.counted(len(result.errors), 'input')} could not be read."
-    if result.search:
+    if result.search or (result.size and result.exit_code == 0):
         return None
     failed = dict.fromkeys(each.finding.rule for each in result.diagnostics if each.fails)
     if answer := _loading_failure(result):

@@ -31,7 +31,7 @@ COLOURS = {
     "note": "cyan",
 }
 _GAP = 2
-_NUMERIC = ("Modules", "Size", "Size before", "Size now")
+_NUMERIC = ("Modules", "Size", "Size before", "Size now", "Change")
 
 
 def render(result: Result, detail: Detail) -> str:
@@ -165,6 +165,8 @@ class _Page:
 
 
 def _lines_of(cell: Cell) -> list[str]:
+    if isinstance(cell, document.Bar):
+        return [str(cell)]
     return cell if isinstance(cell, list) else [cell]
 
 

@@ -190,6 +190,10 @@ class Reader:
         """A reader for comparisons, which need every kernel's name whatever is shown."""
         return replace(self, options=replace(self.options, name_kernels=every_module))
 
+    def with_sizes(self) -> Reader:
+        """A reader that also measures what each target costs in a wheel."""
+        return replace(self, options=replace(self.options, with_sizes=True))
+
     def for_installation(self, origin: Origin) -> Reader:
         """A reader that chooses wheels for an installation's own Python, platform and index."""
         index = self.index

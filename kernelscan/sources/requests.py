@@ -34,7 +34,7 @@ _NEVER_PROJECTS = (
     "wheelhouse",
     "wheels",
 )
-_SUBCOMMANDS = ("diff", "env", "find", "gpus", "scan")
+_SUBCOMMANDS = ("diff", "env", "find", "gpus", "scan", "size")
 _CONDA_STYLE = re.compile(r"([A-Za-z0-9][\w.-]*(?:\[[\w,.-]*\])?)\s*[=@]\s*(\d[\w.+*]*)")
 _LISTS_PACKAGES = re.compile(r"\.(txt|in|lock)$|(^|[/\\])pylock(\.[^.]+)?\.toml$", re.IGNORECASE)
 

@@ -45,11 +45,11 @@ def test_generated_fatbins_are_read_in_one_pass_at_any_chunk_size(made, size, no
     fatbins = b"".join(b.join_entries(*(data for _, data in module)) for module in made)
     data = b.elf({".text": noise, section: fatbins})
     opened = []
-    streamed = read_file(chunked(data, size, opened), identify(data), "x")
+    streamed = read_file(chunked(data, size, opened), identify(data), "x").facts
     names = [target for module in made for target, _ in module]
     assert streamed.library.modules == len(made)
     assert streamed.library.targets == {name: names.count(name) for name in names}
-    assert streamed == read_file(BytesWindow(data), identify(data), "x")
+    assert streamed == read_file(BytesWindow(data), identify(data), "x").facts
     assert len(opened) == 1
 
 
@@ -228,7 +228,7 @@ def test_nvlink_embeds_the_assembler_and_is_no_compiler():
 def test_links_are_read_in_the_same_pass(build):
     needed = ("libcudart.so.13", "rt.so.13", "cudart64_13.dll") if build is b.pe else ("libc.so.6",)
     data, opened = build({".text": bytes(3_000_000)}, needed=needed), []
-    assert read_file(chunked(data, 4096, opened), identify(data), "x").binary.needed == needed
+    assert read_file(chunked(data, 4096, opened), identify(data), "x").facts.binary.needed == needed
     assert len(opened) == 1
 
 
@@ -252,5 +252,5 @@ def test_section_names_far_from_their_table_cost_no_second_reading():
     moved = data + bytes(1_000_000) + data[names:table] + bytes(1_000_000)
     header = b.patched(header, len(header) - 64 + 24, "<Q", len(data) + 1_000_000)
     moved, opened = b.patched(moved, 40, "<Q", len(moved)) + header, []
-    library = read_file(chunked(moved, 300_000, opened), identify(data), "x").library
+    library = read_file(chunked(moved, 300_000, opened), identify(data), "x").facts.library
     assert (library.groups[0].registered, len(opened)) == (True, 1)

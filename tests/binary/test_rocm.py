@@ -60,8 +60,8 @@ def test_every_bundle_is_found_once_in_any_layout(registered, in_data, fatbins, 
             ".hip_fatbin": r.section(*(data for _, data in registered)),
         }
     )
-    whole = read_file(BytesWindow(data), identify(data), "x.so")
-    assert read_file(chunked(data, chunk), identify(data), "x.so") == whole
+    whole = read_file(BytesWindow(data), identify(data), "x.so").facts
+    assert read_file(chunked(data, chunk), identify(data), "x.so").facts == whole
     library, wanted = whole.amd.library, [name for targets, _ in made for name in targets]
     assert whole.amd.damage is None
     assert library.targets == {name: wanted.count(name) for name in wanted}
@@ -257,7 +257,7 @@ def test_a_header_is_found_across_the_end_of_any_chunk(packing):
     made = r.packed(r.bundle("gfx90a"), packing) if packing else r.bundle("gfx90a")
     data = b.elf({".rodata": b"x" * 20_000 + made + b"x" * 5000})
     for size in range(data.index(made) - 2, data.index(made) + 60):
-        assert read_file(chunked(data, size), identify(data), "x.so").amd.library.modules == 1
+        assert read_file(chunked(data, size), identify(data), "x.so").facts.amd.library.modules == 1
 
 
 def test_many_bundles_that_inflate_far_are_refused():

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import kernelscan
 from kernelscan import limits
 from tests import builders as b
+from tests.systems import needs_symlinks
 
 LIBRARY = b.library("sm_80 sm_90", "sm_80 sm_90")
 FATBIN_AT = LIBRARY.index(b"\x50\xed\x55\xba")
@@ -227,6 +228,7 @@ def test_corruption_found_on_another_thread_is_reported(cli, make_wheel):
     assert (result.exit_code, "bad CRC" in result.stderr) == (2, True)
 
 
+@needs_symlinks
 def test_a_link_that_leaves_the_folder_is_said(report, make_wheel):
     b.write("elsewhere/lib/libx.so", LIBRARY)
     b.write("tree/opt/cuda/liby.so", LIBRARY)
@@ -240,6 +242,7 @@ def test_a_link_that_leaves_the_folder_is_said(report, make_wheel):
     ]
 
 
+@needs_symlinks
 def test_an_absolute_link_in_an_unpacked_root_means_its_own_file():
     b.write("host/libx.so", b.library("sm_120"))
     b.write(f"root{os.path.abspath('host')}/libx.so", LIBRARY)

@@ -36,9 +36,8 @@ class AmdFacts(NamedTuple):
     loads_modules: bool = False
 
 
-def of_loose_file(window: Window, path: str, naming: Naming) -> AmdFacts:
+def of_loose_file(window: Window, finder: AmdFinder, path: str, naming: Naming) -> AmdFacts:
     """The facts about a file that is a code object, or bundles one after another."""
-    finder = AmdFinder(window, naming)
     if window.read(0, len(ELF_MAGIC)) == ELF_MAGIC:
         if not finder.read_object(0, window.size):
             return AmdFacts(damage="cut short or damaged code object: its tables point nowhere")

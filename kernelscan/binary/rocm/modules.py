@@ -139,7 +139,9 @@ class AmdFinder:
         sizes = stored = tuple(entry.size for entry in table.entries)
         if packed and packed.total:
             stored = tuple(size * packed.total // packed.inflated for size in sizes)
-        self._keep(self.bundles, Module(offset, table.size, images, sizes, stored, contents))
+        starts = () if packed else tuple(offset + entry.offset for entry in table.entries)
+        module = Module(offset, table.size, images, sizes, stored, contents, starts)
+        self._keep(self.bundles, module)
 
     def _look_into(
         self, table: Table, read: Read, packed: bundle.Packed | None

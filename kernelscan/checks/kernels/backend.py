@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Generic, Protocol, TypeVar
 
 from kernelscan.checks.kernels.context import PackageContext
+from kernelscan.checks.kernels.decisions import Decision
 from kernelscan.checks.verdict import Finding, Verdict
 from kernelscan.devices.naming import AnyDevice, AnyGpu
 from kernelscan.devices.nvidia.drivers import Driver
@@ -58,8 +59,8 @@ class Backend(ABC, Generic[DeviceT]):
         """A device as an image's programs see it."""
 
     @abstractmethod
-    def loads(self, group: ModuleGroup, library: Library, device: DeviceT) -> bool:
-        """Whether the modules of a group run on the device, with or without a stall."""
+    def decide(self, group: ModuleGroup, library: Library, device: DeviceT) -> Decision:
+        """What the device's driver does with the modules of a group."""
 
     @abstractmethod
     def holds(self, group: ModuleGroup, library: Library, required: Target) -> bool:
@@ -88,6 +89,10 @@ class Backend(ABC, Generic[DeviceT]):
     @abstractmethod
     def other_build(self, gpu: AnyGpu) -> str:
         """Advice for an installer."""
+
+    def loads(self, group: ModuleGroup, library: Library, device: DeviceT) -> bool:
+        """Whether the modules of a group run on the device, with or without a stall."""
+        return self.decide(group, library, device).outcome.runs
 
     def unreadable(self, package: Inventory) -> Iterable[Finding]:
         """Damage that was no reason to refuse the whole package."""

@@ -16,7 +16,7 @@ from kernelscan.sources.files.members import Member
 
 _WHEEL_NAME = re.compile(
     r"(?P<name>[^-]+)-(?P<version>[^-]+)(?:-\d[^-]*)?-(?P<tag>[^-]+-[^-]+-[^-]+?)"
-    r"(?: ?\(\d+\)| - copy| copy)*\.whl",
+    r"(?:-(?P<variant>[0-9a-z._]+?))?(?: ?\(\d+\)| - copy| copy)*\.whl",
     re.IGNORECASE,
 )
 
@@ -29,7 +29,9 @@ def from_file_name(file_name: str) -> Inventory:
     match = _WHEEL_NAME.fullmatch(unquote(file_name))
     if not match:
         return Inventory(file_name)
-    return Inventory(match["name"], match["version"], tag=match["tag"].lower())
+    return Inventory(
+        match["name"], match["version"], tag=match["tag"].lower(), variant=match["variant"]
+    )
 
 
 def assemble(named: Inventory, source: str, files: Iterable[FileFacts]) -> Inventory:

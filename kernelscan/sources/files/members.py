@@ -35,6 +35,15 @@ class Member(ABC):
         """The name whose suffix hints at its format, which leaves out a suffix such as .gz."""
         return self.name
 
+    @property
+    def packed_size(self) -> int:
+        """The bytes that it takes in its container."""
+        return self.size
+
+    def packed_offset(self, offset: int) -> float:
+        """The part of `packed_size` that lies before an offset, once it was read for sizes."""
+        return offset
+
     def chunks(self) -> Chunks:
         """Its bytes from start to end."""
         with self.blob() as blob:
@@ -122,6 +131,10 @@ class Inflated(Member):
     @property
     def typed_name(self) -> str:
         return _SUFFIX.sub("", self._packed.typed_name)
+
+    @property
+    def packed_size(self) -> int:
+        return self._blob.size
 
     def head(self) -> bytes:
         head = b""

@@ -7,7 +7,7 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import IO
 
@@ -61,6 +61,18 @@ def read_stream(file: IO[bytes], source: str, options: ScanOptions) -> Iterator[
 
 def read_member(member: Member, source: str, walker: Walker, depth: int = 0) -> Iterator[Scanned]:
     """The packages in a file that was named as one. `depth` counts the archives around it."""
+    return with_file_bytes(_read_member(member, source, walker, depth), source, member.size)
+
+
+def with_file_bytes(scanned: Iterable[Scanned], source: str, size: int) -> Iterator[Scanned]:
+    """The packages in a file, with its size on the one that is the file itself."""
+    for found in scanned:
+        if isinstance(found, Inventory) and found.source == source:
+            found = replace(found, file_bytes=size)
+        yield found
+
+
+def _read_member(member: Member, source: str, walker: Walker, depth: int) -> Iterator[Scanned]:
     head, name = member.head(), posixpath.basename(member.name)
     file_format = sniff.identify(head, name)
     if file_format is None and not data_files.kind_of(name, head):
@@ -111,6 +123,8 @@ def read_archive(
 
         named = describe(named, lambda file: metadata.get(file, b""))
     package = identity.assemble(named, source, files)
+    if walker.options.with_sizes and not wheels:
+        package = replace(package, file_sizes=tuple(facts.size for facts in files if facts.size))
     if not wheels or package.holds_gpu_files:
         yield _undamaged(package)
 

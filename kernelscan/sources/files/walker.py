@@ -46,17 +46,26 @@ class Walker:
             return [self.read_binary(member, file_format)]
         self.options.progress.advance(member.size)
         if file_format:
-            return self._read_container(member, file_format, head)
+            return _within(member, self._read_container(member, file_format, head))
         if sniff.has_binary_name(member.typed_name):
             return self._read_misnamed(member, head)
         return []
 
     def read_binary(self, member: Member, file_format: Format) -> FileFacts:
-        with _as_damaged_code(), member.window(self.options) as window:
-            path = self.prefix + member.name
-            return read_file(
-                window, file_format, path, self.options.naming, self.options.with_tables
+        path, options = self.prefix + member.name, self.options
+        with _as_damaged_code(), member.window(options) as window:
+            facts, modules = read_file(
+                window, file_format, path, options.naming, options.with_tables
             )
+            if not options.with_sizes:
+                return facts
+            # Imported late, so that a plain scan pays nothing for sizes.
+            from kernelscan.binary.extents import extents_of
+            from kernelscan.sources.files.sizes import measure
+
+            extents = list(extents_of(modules, (facts.library, facts.amd.library), window.size))
+        # Only now has all of the member been inflated.
+        return replace(facts, size=measure(path, member, extents, is_loose=not facts.binary))
 
     def with_budget(self, member: Member) -> Walker:
         """This walker with a bound on inflating, which the outermost archive sets."""
@@ -117,6 +126,15 @@ class Walker:
     def _unread(self, member: Member, reason: str, *, is_known: bool = False) -> FileFacts:
         path = self.prefix + member.name
         return FileFacts(path, unread=Unread(path, reason, is_known))
+
+
+def _within(archive: Member, found: list[FileFacts]) -> list[FileFacts]:
+    """The facts, with sizes that add up to no more than the archive that holds the files."""
+    total = sum(facts.size.bytes for facts in found if facts.size)
+    if not total or total <= archive.packed_size:
+        return found
+    factor = archive.packed_size / total
+    return [replace(facts, size=facts.size and facts.size.scaled(factor)) for facts in found]
 
 
 @contextmanager

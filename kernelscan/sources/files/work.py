@@ -53,7 +53,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class ScanOptions:
-    """How to scan: on how many cores, which kernels to name, and whether to read symbols."""
+    """How to scan: on how many cores, which kernels to name, and which details to read."""
 
     jobs: int = field(default_factory=default_jobs)
     progress: Progress = field(default_factory=Progress)
@@ -61,6 +61,8 @@ class ScanOptions:
     traced: Traced | None = None
     # Only an installation needs the symbol tables of its binaries.
     with_tables: bool = True
+    # What each target costs in a wheel.
+    with_sizes: bool = False
 
     @property
     def naming(self) -> Naming:

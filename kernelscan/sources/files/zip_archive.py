@@ -4,7 +4,7 @@ import struct
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kernelscan import limits
 from kernelscan.binary.layout import Layout, u16, u32, u64
@@ -16,6 +16,9 @@ from kernelscan.sources.files.blob import Blob, BlobFile, SliceBlob, StreamBlob
 from kernelscan.sources.files.members import Container, Member, Result
 from kernelscan.sources.files.work import ScanOptions, largest_first, read_ahead
 
+if TYPE_CHECKING:
+    from kernelscan.sources.files.sizes import CompressionMap
+
 _CODECS: dict[int, codecs.Codec] = {
     zipfile.ZIP_STORED: codecs.stored,
     zipfile.ZIP_DEFLATED: codecs.deflate,
@@ -24,6 +27,7 @@ _CODECS: dict[int, codecs.Codec] = {
     93: codecs.zstd,
 }
 _ENCRYPTED = 0x1
+_DIRECTORY_ENTRY_BYTES = 46
 _INFLATED_CHUNK = 2 * limits.MIB
 # Room for a local header, and for deflate data that compresses badly.
 _HEAD_READ = 2 * HEAD_BYTES
@@ -87,6 +91,17 @@ class ZipMember(Member):
         self.info = info
         self.name = info.filename.replace("\\", "/")
         self.size = info.file_size
+        self._map: CompressionMap | None = None
+
+    @property
+    def packed_size(self) -> int:
+        # Its name stands in its header and in the directory.
+        names = 2 * len(self.info.filename.encode(errors="replace"))
+        return self.info.compress_size + _LOCAL_HEADER.size + _DIRECTORY_ENTRY_BYTES + names
+
+    def packed_offset(self, offset: int) -> float:
+        assert self._map
+        return self._map.packed_offset(offset)
 
     def head(self) -> bytes:
         info = self.info
@@ -108,6 +123,10 @@ class ZipMember(Member):
 
     @contextmanager
     def window(self, options: ScanOptions) -> Iterator[Window]:
+        if options.with_sizes:
+            from kernelscan.sources.files.sizes import CompressionMap
+
+            self._map = CompressionMap(self.info.compress_size, self._archive.size)
         overlap = self.size > _READ_AHEAD_ABOVE and self._has_spare_thread(options.jobs)
 
         def counted() -> Chunks:
@@ -155,6 +174,9 @@ class ZipMember(Member):
 
     def _inflated(self) -> Chunks:
         packed = self._archive.chunks(self._data_offset(), self.info.compress_size)
+        if self._map:
+            yield from self._map.inflate(_CODECS[self.info.compress_type], packed)
+            return
         # An inflater reserves as much as it may return.
         yield from self._expand(packed, min(_INFLATED_CHUNK, max(self.size + 1, HEAD_BYTES)))
 

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 
 from kernelscan.errors import NoReleaseError, ReadError, UsageError, reading
 from kernelscan.model.installation import Unjudged
-from kernelscan.model.inventory import Library
+from kernelscan.model.inventory import Inventory, Library
 from kernelscan.model.requirements import name_of
 from kernelscan.sources.files.packages import Scanned
 from kernelscan.sources.files.work import ScanOptions, largest_first
@@ -172,8 +172,13 @@ class Client:
             else:
                 read_requirements(wanted, path)
         self._connect(wanted.settings)
+        for wheel in wanted.variants:
+            requested[name_of(wheel.name)] = str(wheel)
+            for found in self.read_all([wheel], wanted.hashes):
+                if isinstance(found, Inventory):
+                    wanted.add_dependencies(found.requires, wheel.extras)
         pins, source_only = self._resolve(wanted, resolver.Strategy())
-        items += [*pins, *wanted.unjudged, *source_only]
+        items += [*wanted.variants, *pins, *wanted.unjudged, *source_only]
         wheels = [item for item in dict.fromkeys(items) if not isinstance(item, Unjudged)]
         return Resolved(
             scanned=self.read_all(wheels, wanted.hashes),

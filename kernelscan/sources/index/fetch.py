@@ -18,7 +18,13 @@ from kernelscan.model.inventory import Inventory, Library
 from kernelscan.sources.files.blob import Blob, StreamBlob
 from kernelscan.sources.files.identity import from_file_name
 from kernelscan.sources.files.members import BlobMember
-from kernelscan.sources.files.packages import Scanned, read_archive, read_member, read_path
+from kernelscan.sources.files.packages import (
+    Scanned,
+    read_archive,
+    read_member,
+    read_path,
+    with_file_bytes,
+)
 from kernelscan.sources.files.walker import Walker
 from kernelscan.sources.files.work import ScanOptions
 from kernelscan.sources.files.zip_archive import ZipArchive
@@ -132,10 +138,13 @@ class Fetcher:
             key = server + artifact.sha256.lower()
         else:
             # The directory's names, sizes and CRCs identify the contents instead.
-            key = server + ascii([(m.name, m.size, m.info.CRC) for m in archive.members])
+            key = server + ascii(
+                [blob.size, *((m.name, m.size, m.info.CRC) for m in archive.members)]
+            )
             if hit := self._cached(artifact, key):
                 return [hit]
-        found = list(read_archive(archive, name, source, Walker(self._options).with_budget(file)))
+        scanned = read_archive(archive, name, source, Walker(self._options).with_budget(file))
+        found = list(with_file_bytes(scanned, source, blob.size))
         if artifact.sha256:
             last_member = max((m.info.header_offset for m in archive.members), default=0)
             key = _verify(artifact, hash_of(blob.size - last_member)) or key
@@ -152,9 +161,8 @@ class Fetcher:
         if hit is None:
             return None
         _log.debug("%s is in the cache", artifact.shown)
-        return replace(
-            hit, source=artifact.shown, tag=from_file_name(artifact.file_name).tag or hit.tag
-        )
+        named = from_file_name(artifact.file_name)
+        return replace(hit, source=artifact.shown, tag=named.tag or hit.tag, variant=named.variant)
 
     def _without_ranges(self, artifact: Artifact) -> tuple[Blob, str]:
         """A file and its hash, from a server that sends it only whole."""
@@ -176,6 +184,8 @@ def _entry(key: str, options: ScanOptions) -> str:
         key += " with all kernel names"
     if not options.with_tables:
         key += " without tables"
+    if options.with_sizes:
+        key += " with sizes"
     return key
 
 

@@ -20,6 +20,7 @@ from packaging.requirements import Requirement
 from kernelscan.errors import ReadError, suggestion
 from kernelscan.model.installation import Unjudged
 from kernelscan.model.requirements import name_of
+from kernelscan.sources.files.identity import from_file_name
 from kernelscan.sources.index.artifact import Artifact, as_url
 from kernelscan.sources.index.index import parse_requirement
 from kernelscan.sources.index.pip_settings import PipSettings
@@ -63,6 +64,8 @@ class RequirementSet:
     unjudged: list[Unjudged] = field(default_factory=list)
     # By canonical name: the SHA-256 digests that a file may have.
     hashes: dict[str, frozenset[str]] = field(default_factory=dict)
+    # Wheels whose names have a variant label, which the resolver refuses.
+    variants: list[Requirement] = field(default_factory=list)
     # Every requirements file that was read.
     files: list[str] = field(default_factory=list)
 
@@ -84,8 +87,18 @@ class RequirementSet:
             return
         if requirement.url and not is_wheel_url(requirement.url):
             self.add_source(requirement.name)
+        elif requirement.url and from_file_name(Artifact.at(requirement.url).file_name).variant:
+            self.variants.append(requirement)
         else:
             self.requirements.append(str(requirement))
+
+    def add_dependencies(self, requires: Iterable[str], extras: Iterable[str]) -> None:
+        """Add what a wheel requires with these extras."""
+        environments = [{**self.platform.environment, "extra": extra} for extra in ("", *extras)]
+        for requirement in map(parse_requirement, requires):
+            marker, requirement.marker = requirement.marker, None
+            if marker is None or any(map(marker.evaluate, environments)):
+                self.add(str(requirement))
 
     def add_source(self, location: str) -> None:
         """Set aside something that would have to be built."""

@@ -47,6 +47,7 @@ def resolve(
     source_only: list[str] = []
     # What is built from a folder or a repository must not be replaced by its namesake on an index.
     excluded = [item.name for item in wanted.unjudged if re.fullmatch(r"\w[\w.-]*", item.name)]
+    excluded += [wheel.name for wheel in wanted.variants]
     while wanted.requirements:
         result = _run_uv(wanted, strategy, excluded + source_only, index.out_of_reach)
         if result.returncode == 0:

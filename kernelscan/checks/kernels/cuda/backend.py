@@ -17,6 +17,7 @@ from kernelscan.checks.kernels.cuda import (
     package_findings,
 )
 from kernelscan.checks.kernels.cuda.check import CudaCheck
+from kernelscan.checks.kernels.decisions import Decision
 from kernelscan.checks.verdict import Finding, Rule, Verdict
 from kernelscan.devices.naming import AnyGpu
 from kernelscan.devices.nvidia import drivers, gpus, tables
@@ -76,8 +77,8 @@ class Cuda(Backend[Device]):
             minimums = [verdict.minimum_driver for verdict in verdicts if verdict.minimum_driver]
             yield from compat.reliance(device, max(minimums, default=None))
 
-    def loads(self, group: ModuleGroup, library: Library, device: Device) -> bool:
-        return loading.decide(group, library, device).outcome.runs
+    def decide(self, group: ModuleGroup, library: Library, device: Device) -> Decision:
+        return loading.decide(group, library, device)
 
     def lost_in_link(self, library: Library, device: Device) -> list[ModuleGroup]:
         return loading.lacking_link_inputs(library, device)

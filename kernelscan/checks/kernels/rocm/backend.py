@@ -7,6 +7,7 @@ from itertools import product
 
 from kernelscan.checks.kernels.backend import Backend
 from kernelscan.checks.kernels.context import PackageContext
+from kernelscan.checks.kernels.decisions import Decision
 from kernelscan.checks.kernels.rocm import advice, loading, module_kinds, package_findings, releases
 from kernelscan.checks.kernels.rocm.check import RocmCheck
 from kernelscan.checks.verdict import Finding
@@ -46,8 +47,8 @@ class Rocm(Backend[AmdDevice]):
     def inside(self, image: Container, host: AmdDevice) -> tuple[AmdDevice, tuple[Finding, ...]]:
         return host.with_variables(image.variables), ()
 
-    def loads(self, group: ModuleGroup, library: Library, device: AmdDevice) -> bool:
-        return loading.decide(group, device.taken_for or device.gpu).outcome.runs
+    def decide(self, group: ModuleGroup, library: Library, device: AmdDevice) -> Decision:
+        return loading.decide(group, device.taken_for or device.gpu)
 
     def holds(self, group: ModuleGroup, library: Library, required: Target) -> bool:
         # It must serve every setting that the required target does, with one entry or several.

@@ -1,0 +1,1 @@
+"""What dropping targets from a wheel does to each GPU, and the best targets under a limit."""
