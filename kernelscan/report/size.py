@@ -8,18 +8,21 @@ from collections.abc import Iterator, Sequence
 
 from kernelscan import wording
 from kernelscan.checks.verdict import Outcome, Verdict
+from kernelscan.devices.nvidia.tables import capabilities
 from kernelscan.model.inventory import Inventory
 from kernelscan.model.sizes import FileSize
 from kernelscan.model.targets import LTO, PTX, Target, in_order
+from kernelscan.model.vendors import NVIDIA
 from kernelscan.policy.size_result import Effect, Growth, Plan, SizeDiff, SizeResult, TargetRow
 from kernelscan.report.document import Bar, Block, Cell, Command, Detail, Heading, Paragraph, Table
 from kernelscan.wording import file_size
 
 _MOST_ROWS = 12
 _MOST_CHANGES = 6
+_FEW_MODULES = 0.05
 _SHARED_DATA = (
-    "Images for several targets are compressed together here, so dropping one saves less than "
-    "its share."
+    "Images for several targets are compressed together here, so dropping one can save much "
+    "less than its share."
 )
 
 
@@ -34,7 +37,7 @@ def size_report(wheel: Inventory, size: SizeResult, detail: Detail) -> Iterator[
         yield _target_table(size)
     else:
         yield Paragraph(["It holds no GPU code, so there is no target to drop."])
-    if size.is_estimate:
+    if size.is_estimate and not (size.plan and size.plan.is_estimate):
         yield Paragraph([f"These sizes are estimates. {_SHARED_DATA}"])
     if detail.verbose:
         yield _file_table(wheel.file_sizes or ())
@@ -42,7 +45,7 @@ def size_report(wheel: Inventory, size: SizeResult, detail: Detail) -> Iterator[
 
 
 def _plan_size(plan: Plan) -> str:
-    return f"{'at least about ' if plan.is_estimate else ''}{file_size(plan.bytes)}"
+    return f"an estimated {file_size(plan.bytes)}" if plan.is_estimate else file_size(plan.bytes)
 
 
 def _plan_sentence(size: SizeResult, plan: Plan) -> str:
@@ -62,12 +65,16 @@ def _plan(plan: Plan) -> Iterator[Block]:
     if "CMAKE_CUDA_ARCHITECTURES" in names and "TORCH_CUDA_ARCH_LIST" not in names:
         lines = ["TORCH_CUDA_ARCH_LIST cannot ask for PTX without the SASS of the same number."]
         yield Paragraph(lines, attached=True)
+    if plan.is_estimate:
+        yield Paragraph([f"{_SHARED_DATA} Build it to be sure."])
     rows: list[list[Cell]] = []
     for effect in plan.effects:
         after = effect.after
         reason = after.summary
         if effect.fallback and not effect.is_lost:
             reason = "; ".join(filter(None, [f"uses {_names(effect.fallback)}", reason]))
+        elif not effect.is_lost:
+            reason = "; ".join(filter(None, ["loses kernels that seem optional", reason]))
         rows.append([str(after.gpu.by_example), effect.before.label, after.label, reason])
     yield Table(["GPU", "Today", "Then", ""], rows)
     changed = {effect.after.gpu for effect in plan.effects}
@@ -85,12 +92,12 @@ def _nothing_fits(size: SizeResult, smallest: Plan) -> Iterator[Block]:
         rest = f"Host code and data alone take {file_size(size.other_bytes)}"
         yield Paragraph([f"{rest}, so no GPU's code fits, and giving up GPUs does not help."])
         return
-    lost = wording.joined(lost_gpus(size.compromise))
+    lost = wording.joined(_lost_gpus(size.compromise))
     yield Heading(f"Give up {lost} first: it then takes {_plan_size(size.compromise)}.", "", True)
     yield from _plan(size.compromise)
 
 
-def lost_gpus(plan: Plan) -> list[str]:
+def _lost_gpus(plan: Plan) -> list[str]:
     return list(dict.fromkeys(_gpu(effect.after) for effect in plan.effects if effect.is_lost))
 
 
@@ -111,21 +118,25 @@ def _if_dropped(row: TargetRow, size: SizeResult) -> str:
     """What dropping one target does and to whom, as in "T4 fails"."""
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     for effect in row.effects:
-        alike[_predicate(effect)].append(_gpu(effect.after))
+        alike[_predicate(effect)] += _examples(effect.after)
     clauses = []
     for (singular, plural), gpus in alike.items():
         gpus = list(dict.fromkeys(gpus))
-        subject = wording.joined(gpus) if len(gpus) < 4 else wording.listed(gpus, 3)
+        subject = wording.joined(gpus) if len(gpus) <= 4 else wording.listed(gpus, 3)
         clauses.append(f"{subject} {singular if len(gpus) == 1 else plural}")
-    newest_ptx = max(
-        (t for t, _, _ in size.targets if t.kind == PTX and not t.suffix), default=None
-    )
-    if row.target == newest_ptx:
+    if row.target == _ptx_for_the_future(size):
         clauses.append("future GPUs may need it")
     if row.target.kind == LTO:
         clauses.append("the package may link it at run time")
     nobody = "none of these GPUs loads it" if size.names_gpus else "no GPU that works loads it"
     return "; ".join(clauses) or nobody
+
+
+def _ptx_for_the_future(size: SizeResult) -> Target | None:
+    """The newest PTX that any later GPU can compile, unless only a few modules have it."""
+    least = max(row.bytes for row in size.targets) * _FEW_MODULES
+    ptx = (row.target for row in size.targets if row.target.kind == PTX and row.bytes > least)
+    return max((target for target in ptx if not target.suffix), default=None)
 
 
 def _predicate(effect: Effect) -> tuple[str, str]:
@@ -136,13 +147,21 @@ def _predicate(effect: Effect) -> tuple[str, str]:
     if not outcome.runs and (effect.is_lost or not effect.fallback):
         return "fails", "fail"
     if not effect.fallback:
-        return "loses optional kernels", "lose optional kernels"
+        return "loses kernels that seem optional", "lose kernels that seem optional"
     then = f"back to {_names(effect.fallback)}, {effect.after.label}"
     return f"falls {then}", f"fall {then}"
 
 
 def _gpu(verdict: Verdict) -> str:
     return verdict.gpu.by_example.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+
+
+def _examples(verdict: Verdict) -> Sequence[str]:
+    """A named GPU, or the best-known GPUs of a capability."""
+    gpu = verdict.gpu
+    if gpu.vendor is NVIDIA and gpu.by_example != gpu:
+        return capabilities()[gpu.target.arch].examples
+    return [_gpu(verdict)]
 
 
 def _names(targets: Sequence[Target]) -> str:
