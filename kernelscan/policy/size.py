@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from kernelscan import wording
 from kernelscan.checks.kernels.package import backend_of
-from kernelscan.checks.size.builds import Build, still_serves
+from kernelscan.checks.size.builds import Build
 from kernelscan.checks.size.search import Targets, best_sets
 from kernelscan.checks.verdict import Finding, Outcome, Rule
 from kernelscan.devices.naming import AnyDevice
@@ -64,19 +64,20 @@ class Planner:
         wanted = [d for d in self._devices if self._today.verdict(d).outcome < Outcome.FAILS]
         if not wanted:
             raise UsageError(f"{self._wheel.title} runs on none of these GPUs, so no set is best")
-        choices = best_sets(self._build, wanted, self._sizes)
-        # What a GPU does without depends a little on the other targets, so each set is judged.
-        lossless = (self._plan(droppable - c.targets) for c in choices if not c.cost.lost_machines)
-        smallest = next((plan for plan in lossless if not plan.loses_a_gpu), None)
-        smallest = smallest or self._plan(frozenset())
+        candidates = best_sets(self._build, wanted, self._sizes)
+        # A verdict depends a little on targets that the GPU does not load, so each set is judged.
+        lossless = [droppable - each.targets for each in candidates if not each.cost.lost_machines]
+        plans = map(self._plan, [*lossless, frozenset()])
+        smallest = next(plan for plan in plans if not plan.loses_a_gpu)
         if self._bytes <= limit and not self._named:
             # What no GPU needs today may be for those to come.
             return self._plan(frozenset()), smallest
-        for choice in reversed(choices):
-            dropped = droppable - choice.targets
-            if choice.targets and self._size_without(dropped) <= limit:
+        most_lost = len(wanted) - 1 if smallest.bytes > limit else 0
+        for candidate in reversed(candidates):
+            dropped = droppable - candidate.targets
+            if self._size_without(dropped) <= limit:
                 plan = self._plan(dropped)
-                if not plan.loses_a_gpu or smallest.bytes > limit:
+                if sum(effect.is_lost for effect in plan.effects) <= most_lost:
                     return plan, smallest
         return (smallest if smallest.bytes <= limit else None), smallest
 
@@ -109,17 +110,13 @@ class Planner:
         build = self._build(dropped)
         effects = []
         for device in self._devices:
-            before = self._today.verdict(device)
+            before, after = self._today.verdict(device), build.verdict(device)
             is_untouched = dropped.isdisjoint(self._today.loaded_targets(device))
-            # One target that it does not load is not worth a check.
-            if is_untouched and (
-                len(dropped) == 1 or build.verdict(device).outcome is before.outcome
-            ):
+            if is_untouched and after.outcome <= before.outcome:
                 continue
             pairs = zip(self._today.choices(device), build.choices(device), strict=True)
-            fallback = {new for (old, _), (new, _) in pairs if new and new != old}
-            after = build.verdict(device)
-            is_lost = not still_serves(before, after)
+            fallback = {new.target for old, new in pairs if new.target and new.target != old.target}
+            is_lost = not build.serves_as(self._today, device)
             effects.append(Effect(before, after, tuple(in_order(fallback)), is_lost))
         return tuple(effects)
 
@@ -129,15 +126,13 @@ class Planner:
         return self._builds[dropped]
 
     def _served(self, settings: Settings) -> list[AnyDevice]:
-        """The GPUs on which the wheel runs or, if there is none, on which some of it does."""
+        """The GPUs on which the wheel runs, in whole or in part."""
         devices = []
         for vendor in self._wheel.vendors:
             backend = backend_of(vendor)
             every = backend.every_device(settings.parsed_driver)
             devices += [each for each in every if backend.installs_on(each.gpu, [self._wheel])]
-        outcomes = {device: self._today.verdict(device).outcome for device in devices}
-        running = [device for device in devices if outcomes[device].runs]
-        return running or [device for device in devices if outcomes[device] is Outcome.PARTIAL]
+        return [each for each in devices if self._today.verdict(each).outcome < Outcome.FAILS]
 
     def _droppable(self, vendors: Iterable[Vendor]) -> Targets:
         """The targets of these vendors that a list can name. No build setting drops another."""

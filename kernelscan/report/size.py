@@ -28,7 +28,9 @@ _SHARED_DATA = (
 
 def size_report(wheel: Inventory, size: SizeResult, detail: Detail) -> Iterator[Block]:
     yield Heading(wheel.title, file_size(size.bytes))
-    if size.plan:
+    if size.plan and size.limit is not None and size.plan.bytes == size.bytes <= size.limit:
+        yield Heading(f"It fits in {file_size(size.limit)} as it is.", is_section=True)
+    elif size.plan:
         yield Heading(_plan_sentence(size, size.plan), is_section=True)
         yield from _plan(size.plan)
     elif size.smallest:
@@ -49,8 +51,6 @@ def _plan_size(plan: Plan) -> str:
 
 
 def _plan_sentence(size: SizeResult, plan: Plan) -> str:
-    if plan.bytes == size.bytes and size.limit is not None and plan.bytes <= size.limit:
-        return f"It fits in {file_size(size.limit)} as it is."
     saving = f"{_plan_size(plan)}, which saves {file_size(size.bytes - plan.bytes)}"
     if size.limit is None or plan.bytes > size.limit:
         return f"With these targets it takes {saving}."
@@ -70,16 +70,19 @@ def _plan(plan: Plan) -> Iterator[Block]:
     rows: list[list[Cell]] = []
     for effect in plan.effects:
         after = effect.after
-        reason = after.summary
-        if effect.fallback and not effect.is_lost:
-            reason = "; ".join(filter(None, [f"uses {_names(effect.fallback)}", reason]))
-        elif not effect.is_lost:
-            reason = "; ".join(filter(None, ["loses kernels that seem optional", reason]))
+        reason = "; ".join(filter(None, [_change(effect), after.summary]))
         rows.append([str(after.gpu.by_example), effect.before.label, after.label, reason])
     yield Table(["GPU", "Today", "Then", ""], rows)
     changed = {effect.after.gpu for effect in plan.effects}
     if same := [_gpu(verdict) for verdict in plan.verdicts if verdict.gpu not in changed]:
         yield Paragraph([f"Nothing changes on {wording.listed(dict.fromkeys(same), 12)}."])
+
+
+def _change(effect: Effect) -> str:
+    """What a plan changes on a GPU, where its outcome does not say so."""
+    if effect.is_lost:
+        return "loses kernels that it loads today" if effect.after.outcome.runs else ""
+    return f"uses {_names(effect.fallback)}" if effect.fallback else "uses other modules"
 
 
 def _nothing_fits(size: SizeResult, smallest: Plan) -> Iterator[Block]:
@@ -89,8 +92,8 @@ def _nothing_fits(size: SizeResult, smallest: Plan) -> Iterator[Block]:
     nearest = f"The smallest that does is {smallest.arch_list}. It takes {_plan_size(smallest)}"
     yield Paragraph([f"{nearest}, which is {over} too much."], attached=True)
     if size.compromise is None:
-        rest = f"Host code and data alone take {file_size(size.other_bytes)}"
-        yield Paragraph([f"{rest}, so no GPU's code fits, and giving up GPUs does not help."])
+        rest = f"the {file_size(size.other_bytes)} of host code and data"
+        yield Paragraph([f"Not even one GPU's code fits beside {rest}."])
         return
     lost = wording.joined(_lost_gpus(size.compromise))
     yield Heading(f"Give up {lost} first: it then takes {_plan_size(size.compromise)}.", "", True)
@@ -141,13 +144,12 @@ def _ptx_for_the_future(size: SizeResult) -> Target | None:
 
 def _predicate(effect: Effect) -> tuple[str, str]:
     """What happens to one GPU, and to several."""
-    outcome = effect.after.outcome
-    if effect.is_lost and outcome is Outcome.PARTIAL:
-        return "loses some kernels", "lose some kernels"
-    if not outcome.runs and (effect.is_lost or not effect.fallback):
+    if effect.after.outcome >= Outcome.FAILS:
         return "fails", "fail"
+    if effect.is_lost:
+        return "loses some kernels", "lose some kernels"
     if not effect.fallback:
-        return "loses kernels that seem optional", "lose kernels that seem optional"
+        return "has the same kernels in other modules", "have the same kernels in other modules"
     then = f"back to {_names(effect.fallback)}, {effect.after.label}"
     return f"falls {then}", f"fall {then}"
 

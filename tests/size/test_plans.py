@@ -87,7 +87,7 @@ def test_if_nothing_fits_the_report_says_how_near_it_gets(cli, report):
     assert "Give up T4 first" in result.stdout
     document = report(*arguments, exit_code=1)
     assert (document["plan"], document["smallest_plan"]["bytes"]) == (None, smallest)
-    assert "Host code and data alone take" in cli("size", saved(), "--limit=1kB").stdout
+    assert "Not even one GPU's code fits" in cli("size", saved(), "--limit=1kB").stdout
 
 
 def test_a_fleet_gives_up_its_fewest_machines(report):
@@ -153,4 +153,23 @@ def test_every_format_tells_a_failure(cli, name):
 def test_the_loss_of_kernels_that_the_check_lets_pass_is_still_said(cli, make_wheel):
     files = {"_C.so": b.library("sm_80 sm_90"), "libfa3.so": b.library("sm_90a")}
     result = cli("size", make_wheel(files), "--keep=8.0;9.0", "--gpu=H100")
-    assert "native  native  loses kernels that seem optional" in result.stdout
+    assert "native  native  loses kernels that it loads today" in result.stdout
+
+
+def test_no_plan_gives_up_kernels_that_a_gpu_loads_unless_it_has_them_twice():
+    def smallest(kernel):
+        special = b.fatbin("sm_90a", kernels=[kernel]), b.fatbin("compute_80", kernels=["gemm"])
+        sizes = kernelscan.size(b.wheel({"_C.so": b.library("sm_80 sm_90", *special)}, method=0))
+        return sizes.fit(sizes.keep("9.0;80-virtual").bytes, "H100")
+
+    assert smallest("attention") is None
+    assert smallest("gemm") is not None
+
+
+def test_a_device_link_keeps_the_targets_of_its_inputs():
+    inputs = b.fatbin("sm_80 sm_90", kernels=["a"]) + b.fatbin("sm_86 sm_90", kernels=["b"])
+    linked = b.fatbin("sm_86 sm_90", kernels=["a", "b"])
+    sizes = kernelscan.size(
+        b.wheel({"_C.so": b.elf({".nv_fatbin": linked, "__nv_relfatbin": inputs})})
+    )
+    assert sizes.fit("1GB", "A10").targets == ("sm_80", "sm_86")

@@ -2,14 +2,32 @@
 
 from __future__ import annotations
 
+import posixpath
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from kernelscan.checks.kernels.package import PackageCheck, backend_of
 from kernelscan.checks.verdict import Outcome, Verdict
 from kernelscan.devices.naming import AnyDevice
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup
+from kernelscan.model.kernel_families import without_architectures
 from kernelscan.model.targets import Target
+
+
+class Choice(NamedTuple):
+    """The target that a driver loads for a group of modules, if it can load any."""
+
+    library: Library
+    group: ModuleGroup
+    target: Target | None
+
+    @property
+    def place(self) -> str:
+        """Where another module could stand in for these: in their library, or their folder."""
+        path = self.library.path
+        return posixpath.dirname(path) if self.library.kind == "loose" else path
 
 
 class Build:
@@ -29,33 +47,42 @@ class Build:
             self._verdicts[device] = self._check.verdict(device)
         return self._verdicts[device]
 
-    def choices(self, device: AnyDevice) -> list[tuple[Target | None, int]]:
-        """For each group of modules: the target that the driver loads, if any, and their number.
-
-        The groups have the same order in every build of a wheel.
-        """
+    def choices(self, device: AnyDevice) -> list[Choice]:
+        """What a GPU loads of each group of modules. The order is the same in every build."""
         backend = backend_of(device.gpu.vendor)
         found = []
         for library in self.package.seen_by(device.gpu.vendor).libraries:
             for group in library.judged_groups:
                 decision = backend.decide(group, library, device)
                 image = decision.image if decision.outcome.runs else None
-                found.append((image.target if image else None, group.count))
+                found.append(Choice(library, group, image.target if image else None))
         return found
 
     def loaded_targets(self, device: AnyDevice) -> frozenset[Target]:
-        return frozenset(target for target, _ in self.choices(device) if target)
+        return frozenset(choice.target for choice in self.choices(device) if choice.target)
 
+    def serves_as(self, whole: Build, device: AnyDevice) -> bool:
+        """Whether a GPU still runs every kernel that it runs with the whole wheel.
 
-def still_serves(before: Verdict, after: Verdict) -> bool:
-    """Whether a GPU runs all that it ran before, with or without a stall."""
-    if after.outcome.runs or before.outcome >= Outcome.FAILS:
+        The check lets a module pass that seems to be for other GPUs. That guess does not hold for
+        one that this GPU loads today, so such a loss counts whatever the verdict is.
+        """
+        before, after = whole.verdict(device).outcome, self.verdict(device).outcome
+        if before >= Outcome.FAILS:
+            return True
+        if not after.runs and after > before:
+            return False
+        choices = self.choices(device)
+        left: dict[str, set[str]] = defaultdict(set)
+        for choice in choices:
+            if choice.target and choice.group.families:
+                left[choice.place] |= without_architectures(choice.group.families)
+        for old, new in zip(whole.choices(device), choices, strict=True):
+            if old.target and not new.target:
+                families = old.group.families
+                if not families or not without_architectures(families) <= left[old.place]:
+                    return False
         return True
-    return after.outcome is before.outcome and _gaps(after) <= _gaps(before)
-
-
-def _gaps(verdict: Verdict) -> int:
-    return sum(each.modules for each in verdict.findings if each.outcome and not each.outcome.runs)
 
 
 def _library(library: Library, dropped: frozenset[Target]) -> Library:

@@ -10,13 +10,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from kernelscan.checks.size.builds import Build, still_serves
+from kernelscan.checks.size.builds import Build
 from kernelscan.checks.verdict import Outcome
 from kernelscan.devices.host_lists import machines
 from kernelscan.devices.naming import AnyDevice
 from kernelscan.model.targets import Target
 
 Targets = frozenset[Target]
+# Gives the wheel without these targets.
+Builder = Callable[[Targets], Build]
 
 # Real wheels need fewer than 40 for a GPU.
 _MOST_TRIALS = 200
@@ -40,7 +42,7 @@ class Cost(NamedTuple):
         return Cost._make(mine + theirs for mine, theirs in zip(self, other, strict=True))
 
 
-class Choice(NamedTuple):
+class Candidate(NamedTuple):
     """A set of targets, with what it costs some GPUs."""
 
     targets: Targets
@@ -48,35 +50,37 @@ class Choice(NamedTuple):
 
 
 def best_sets(
-    build_without: Callable[[Targets], Build],
+    build_without: Builder,
     devices: Sequence[AnyDevice],
     sizes: Mapping[Target, int],
-) -> list[Choice]:
+) -> list[Candidate]:
     """The best set for each size, from the smallest and worst to the largest and best."""
     ordered = sorted(devices, key=lambda device: device.gpu.target.order, reverse=True)
-    options = [_options(build_without, device) for device in ordered]
-    sets = [Choice(frozenset(), Cost())]
+    options = [_options(build_without, device, frozenset(sizes)) for device in ordered]
+    sets = [Candidate(frozenset(), Cost())]
     for position, own in enumerate(options):
-        combined = (Choice(a.targets | b.targets, a.cost.plus(b.cost)) for a in sets for b in own)
+        combined = (
+            Candidate(a.targets | b.targets, a.cost.plus(b.cost)) for a in sets for b in own
+        )
         useful_later = {t for later in options[position + 1 :] for o in later for t in o.targets}
         # Two sets compete only if they are of the same use to the GPUs that are still to come.
-        rivals: dict[Targets, list[Choice]] = defaultdict(list)
-        for choice in combined:
-            rivals[choice.targets & useful_later].append(choice)
-        sets = [choice for group in rivals.values() for choice in _unbeaten(group, sizes)]
+        rivals: dict[Targets, list[Candidate]] = defaultdict(list)
+        for candidate in combined:
+            rivals[candidate.targets & useful_later].append(candidate)
+        sets = [candidate for group in rivals.values() for candidate in _unbeaten(group, sizes)]
     return sets
 
 
-def _unbeaten(choices: Iterable[Choice], sizes: Mapping[Target, int]) -> list[Choice]:
-    """The choices that are better than every smaller one, from the smallest."""
-    found: list[Choice] = []
-    for choice in sorted(choices, key=lambda c: (sum(sizes[t] for t in c.targets), c.cost)):
-        if not found or choice.cost < found[-1].cost:
-            found.append(choice)
+def _unbeaten(candidates: Iterable[Candidate], sizes: Mapping[Target, int]) -> list[Candidate]:
+    """The candidates that are better than every smaller one, from the smallest."""
+    found: list[Candidate] = []
+    for candidate in sorted(candidates, key=lambda c: (sum(sizes[t] for t in c.targets), c.cost)):
+        if not found or candidate.cost < found[-1].cost:
+            found.append(candidate)
     return found
 
 
-def _options(build_without: Callable[[Targets], Build], device: AnyDevice) -> list[Choice]:
+def _options(build_without: Builder, device: AnyDevice, every: Targets) -> list[Candidate]:
     """Giving a GPU up, and each set that it comes to load as its targets are dropped in turn."""
     today = build_without(frozenset())
     weight = len(machines(device.nodes)) or 1
@@ -89,19 +93,31 @@ def _options(build_without: Callable[[Targets], Build], device: AnyDevice) -> li
             continue
         tried.add(dropped)
         build = build_without(dropped)
-        if still_serves(today.verdict(device), build.verdict(device)):
+        if build.serves_as(today, device):
             loaded = build.loaded_targets(device)
-            options[loaded] = _cost(today, build, device, weight)
+            needed = _needed(build_without, device, every, dropped)
+            options[needed] = _cost(today, build, device, weight)
             waiting += [dropped | {target} for target in sorted(loaded)]
-    return [Choice(targets, cost) for targets, cost in options.items()]
+    return [Candidate(targets, cost) for targets, cost in options.items()]
+
+
+def _needed(build_without: Builder, device: AnyDevice, every: Targets, dropped: Targets) -> Targets:
+    """The targets that a GPU loads, and any other that it needs, as the inputs of a device link."""
+    today, loaded = build_without(frozenset()), build_without(dropped).loaded_targets(device)
+    if build_without(every - loaded).serves_as(today, device):
+        return loaded
+    for target in sorted(every - loaded - dropped):
+        if build_without(dropped | {target}).serves_as(today, device):
+            dropped |= {target}
+    return every - dropped
 
 
 def _cost(today: Build, build: Build, device: AnyDevice, weight: int) -> Cost:
     verdict = build.verdict(device)
     distance = modules = 0
-    for (old, count), (new, _) in zip(today.choices(device), build.choices(device), strict=True):
-        distance += count * _distance(old, new)
-        modules += count
+    for old, new in zip(today.choices(device), build.choices(device), strict=True):
+        distance += old.group.count * _distance(old.target, new.target)
+        modules += old.group.count
     return Cost(
         stall_seconds=weight * verdict.stall_seconds[1],
         stalling_machines=weight if verdict.outcome in (Outcome.RECOMPILE, Outcome.JIT) else 0,
