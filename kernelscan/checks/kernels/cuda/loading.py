@@ -58,7 +58,11 @@ def lacking_link_inputs(library: Library, device: Device) -> list[ModuleGroup]:
 def inputs_missing_from(linked: Image, library: Library) -> list[ModuleGroup]:
     """The inputs of a device link that had nothing for the architecture of this linked image."""
     inputs = library.link_inputs
-    missing = [group for group in inputs if not runs_on(group.targets, linked.target.arch)]
+    missing = [
+        group
+        for group in inputs
+        if not _without_placeholders(group.images) or not runs_on(group.targets, linked.target.arch)
+    ]
     # If no input explains its kernels, they came from objects that were not kept (TensorFlow).
     if len(missing) == len(inputs) and not linked.empty:
         return []
