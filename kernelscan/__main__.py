@@ -1,5 +1,6 @@
 """The entry point. It imports nothing until Ctrl-C can no longer leave a traceback."""
 
+import gc
 import os
 import signal
 
@@ -17,6 +18,8 @@ def _interrupt(*_: object) -> None:
 def run() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
+    # Importing makes many objects and no garbage.
+    gc.set_threshold(100_000)
     from kernelscan.cli.main import main
 
     main(prog_name="kernelscan")

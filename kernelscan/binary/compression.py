@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING
 
 from kernelscan import limits
@@ -46,8 +49,34 @@ def lz4(data: bytes, length: int) -> bytes:
 def lz4_prefix(data: bytes, length: int) -> bytes:
     """Up to `length` bytes from the start of an LZ4 block, which may be incomplete.
 
-    The Python bindings decode only whole blocks, and one block can be 160 MB.
+    One block can be 160 MB, and a cubin's names are in its first twentieth.
     """
+    if decode := lz4_partial_decoder():
+        import ctypes
+
+        buffer = ctypes.create_string_buffer(length)
+        # It refuses some blocks that are cut within a sequence.
+        if (count := decode(data, buffer, len(data), length, length)) >= 0:
+            return ctypes.string_at(buffer, count)
+    return _lz4_prefix_in_python(data, length)
+
+
+@cache
+def lz4_partial_decoder() -> Callable[..., int] | None:
+    """liblz4's function for the start of a block, which the Python bindings leave out.
+
+    It takes a tenth off a scan of torch 2.9.1. The build for Windows does not export it.
+    """
+    import ctypes
+
+    from lz4.block import _block
+
+    with suppress(OSError, AttributeError):
+        return ctypes.CDLL(_block.__file__).LZ4_decompress_safe_partial
+    return None
+
+
+def _lz4_prefix_in_python(data: bytes, length: int) -> bytes:
     out = bytearray()
     position = 0
     try:

@@ -1,17 +1,14 @@
-"""ELF headers, decoded with pyelftools' layouts.
-
-ELFFile is not used: it parses hash and version tables that a stream has long since dropped.
-"""
+"""The headers of an ELF file, and the ranges of a stream to keep until they can be read."""
 
 from __future__ import annotations
 
-from functools import cache, cached_property
-from typing import Any, Literal
-
-from elftools.elf.structs import ELFStructs
+from functools import cached_property
+from typing import Literal
 
 from kernelscan import limits
+from kernelscan.binary import elf_records as elf
 from kernelscan.binary.elf_links import Kind, read_links
+from kernelscan.binary.elf_records import Records, Section, Segment
 from kernelscan.binary.host import Detector, Host, Links, Mapping, Region, SectionKind, c_string
 from kernelscan.binary.library_names import LibraryNames
 from kernelscan.binary.tables import NameKeeper, TableReader
@@ -42,14 +39,6 @@ _PAGE = 4096
 _LOOK_AHEAD = 4 * limits.MIB
 _SAMPLE_BYTES = 2048
 _NAME_CHARACTERS = bytes([0, *range(ord("!"), ord("~") + 1)])
-
-
-@cache
-def _layouts(little_endian: bool, bits: int) -> Any:
-    layouts = ELFStructs(little_endian=little_endian, elfclass=bits)
-    layouts.create_basic_structs()
-    layouts.create_advanced_structs()
-    return layouts
 
 
 class _SectionNames:
@@ -112,8 +101,8 @@ class Elf:
         byte_order, bits = _BYTE_ORDERS[ident[5]], _ELFCLASS_BITS[ident[4]]
         machine = int.from_bytes(window.read(_MACHINE_OFFSET, 2, "the ELF header"), byte_order)
         self._kind = Kind(machine, bits, byte_order)
-        self._layouts = _layouts(byte_order == "little", bits)
-        self._header = self._table(self._layouts.Elf_Ehdr, 0, 1, "the ELF header")[0]
+        self._records = Records(window, bits, byte_order)
+        self._header = self._records.header()
         self._check_header()
         if with_tables:
             self._keep_tables(self._reader)
@@ -124,11 +113,11 @@ class Elf:
 
     def _check_header(self) -> None:
         header = self._header
-        for count, size, layout in (
-            (header.e_phnum, header.e_phentsize, self._layouts.Elf_Phdr),
-            (header.e_shnum, header.e_shentsize, self._layouts.Elf_Shdr),
+        for count, size, expected in (
+            (header.e_phnum, header.e_phentsize, self._records.segment_bytes),
+            (header.e_shnum, header.e_shentsize, self._records.section_bytes),
         ):
-            if count and size != layout.sizeof():
+            if count and size != expected:
                 raise ReadError(f"damaged ELF header: a table entry of {size} bytes")
         section_bytes = header.e_shnum * header.e_shentsize
         self._window.check(header.e_shoff, section_bytes, "the ELF section table")
@@ -154,14 +143,14 @@ class Elf:
     def _keep_link_tables(self, keeper: TableReader | NameKeeper) -> None:
         """Keep every place where they may be, since the dynamic section comes after them."""
         dynamic = self._dynamic
-        loaded = [segment for segment in self._segments if segment.p_type == "PT_LOAD"]
+        loaded = [segment for segment in self._segments if segment.p_type == elf.PT_LOAD]
         if dynamic is None or not loaded:
             return
         self._reader.keep(
             dynamic.p_offset, dynamic.p_offset + min(dynamic.p_filesz, _DYNAMIC_BYTES)
         )
         # In a program, patchelf puts a segment of its own before the first.
-        leading = loaded[:2] if self._header.e_type == "ET_EXEC" else loaded[:1]
+        leading = loaded[:2] if self._header.e_type == elf.ET_EXEC else loaded[:1]
         end = leading[-1].p_offset + leading[-1].p_filesz
         self.detectors += (_LeadingTables(keeper, end),)
         # In a library it adds them after the data: writable, on a new page, and without a .bss.
@@ -173,13 +162,13 @@ class Elf:
     def host(self) -> Host:
         segments = self._segments
         sections = self._sections()
-        has_interpreter = any(segment.p_type == "PT_INTERP" for segment in segments)
+        has_interpreter = any(segment.p_type == elf.PT_INTERP for segment in segments)
         return Host(
             regions=self._regions(sections),
             mappings=_mappings(segments),
             has_sections=bool(sections),
-            is_program=self._header.e_type == "ET_EXEC" or has_interpreter,
-            is_link_input=self._header.e_type == "ET_REL",
+            is_program=self._header.e_type == elf.ET_EXEC or has_interpreter,
+            is_link_input=self._header.e_type == elf.ET_REL,
         )
 
     def links(self) -> Links:
@@ -193,36 +182,35 @@ class Elf:
         return links._replace(named=tuple(self._names.gpu_libraries()))
 
     @property
-    def _dynamic(self) -> Any:
-        return next((segment for segment in self._segments if segment.p_type == "PT_DYNAMIC"), None)
+    def _dynamic(self) -> Segment | None:
+        return next(
+            (segment for segment in self._segments if segment.p_type == elf.PT_DYNAMIC), None
+        )
 
     @cached_property
-    def _segments(self) -> list[Any]:
+    def _segments(self) -> list[Segment]:
         header = self._header
-        segments = self._table(
-            self._layouts.Elf_Phdr, header.e_phoff, header.e_phnum, "the ELF program table"
-        )
+        segments = self._records.segments(header.e_phoff, header.e_phnum)
         for segment in segments:
-            if segment.p_type == "PT_LOAD" and segment.p_filesz:
+            if segment.p_type == elf.PT_LOAD and segment.p_filesz:
                 self._window.check(segment.p_offset, segment.p_filesz, "an ELF segment")
         return segments
 
-    def _sections(self) -> list[Any]:
+    def _sections(self) -> list[Section]:
         offset, count = self._header.e_shoff, self._header.e_shnum
         if not offset:
             return []
-        layout, what = self._layouts.Elf_Shdr, "the ELF section table"
         # Above 65,279 sections, the count is in the first section header.
-        count = count or self._table(layout, offset, 1, what)[0].sh_size
+        count = count or self._records.sections(offset, 1)[0].sh_size
         if count > limits.SECTIONS:
             raise ReadError(f"more than the limit of {limits.SECTIONS} ELF sections")
-        sections = self._table(layout, offset, count, what)
+        sections = self._records.sections(offset, count)
         for section in sections:
-            if section.sh_type not in ("SHT_NOBITS", "SHT_NULL") and section.sh_size:
+            if section.sh_type not in (elf.SHT_NOBITS, elf.SHT_NULL) and section.sh_size:
                 self._window.check(section.sh_offset, section.sh_size, "an ELF section")
         return sections
 
-    def _regions(self, sections: list[Any]) -> tuple[Region, ...]:
+    def _regions(self, sections: list[Section]) -> tuple[Region, ...]:
         """The sections whose names stand for device code."""
         if not sections:
             return ()
@@ -239,21 +227,16 @@ class Elf:
                 raise ReadError("damaged ELF section table: a name points nowhere")
             name = c_string(names[section.sh_name : section.sh_name + _NAME_BYTES])
             kind = _SECTION_KINDS.get(name)
-            if kind and section.sh_type != "SHT_NOBITS":
+            if kind and section.sh_type != elf.SHT_NOBITS:
                 regions.append(Region(kind, section.sh_offset, section.sh_size))
             elif kind in (SectionKind.BUNDLES, SectionKind.KPACK_MARK):
                 regions.append(Region(kind, 0, 0, section.sh_size))
         return tuple(regions)
 
-    def _table(self, layout: Any, offset: int, count: int, what: str) -> list[Any]:
-        size = layout.sizeof()
-        data = self._window.read(offset, count * size, what) if count else b""
-        return [layout.parse(data[start : start + size]) for start in range(0, len(data), size)]
 
-
-def _mappings(segments: list[Any]) -> tuple[Mapping, ...]:
+def _mappings(segments: list[Segment]) -> tuple[Mapping, ...]:
     return tuple(
         Mapping(segment.p_vaddr, segment.p_offset, segment.p_filesz)
         for segment in segments
-        if segment.p_type == "PT_LOAD"
+        if segment.p_type == elf.PT_LOAD
     )

@@ -22,7 +22,8 @@ from kernelscan.policy.layered_settings import LayeredSettings
 from kernelscan.policy.settings import Settings
 from kernelscan.report import tables, text
 from kernelscan.sources import requests
-from kernelscan.sources.files.work import ScanOptions, default_jobs
+from kernelscan.sources.files.cores import default_jobs
+from kernelscan.sources.files.work import ScanOptions
 from kernelscan.sources.reader import IndexOptions, Reader
 
 _SETTING_FLAGS = (*(field.name for field in fields(Settings)), *INPUT_KEYS)

@@ -38,7 +38,6 @@ def _tune_own_process() -> None:
     # A thread that inflates needs the interpreter for moments between chunks, and by default
     # waits 5 ms for it each time.
     sys.setswitchinterval(0.00005)
-    gc.set_threshold(100_000)
     # glibc maps fresh pages for any block above the largest that it has freed. Inflaters shrink
     # their buffers before that, so each chunk would fault its pages in again.
     bytes(_ABOVE_ANY_CHUNK)

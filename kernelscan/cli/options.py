@@ -150,6 +150,6 @@ output = _together(
         "-j",
         "--jobs",
         type=click.IntRange(1, 64),
-        help="Files to read at once. Default: one for each core, up to 4.",
+        help="Cores to use. Default: all that the process may use, up to 16.",
     ),
 )

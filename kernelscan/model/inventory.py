@@ -21,6 +21,7 @@ Version = tuple[int, int]
 
 _ARCHIVE_IN_PATH = re.compile(r"\.(zip|jar|tar|tgz|gz|xz|bz2|zst)(/|$)")
 _EXTENSION = re.compile(r"(\.pyd|\.(cpython-|abi3|pypy)[^/]*\.so|(^|/)_[^/]*\.so)$")
+_SEPARATORS = re.compile(r"[-_.]+")
 _HIP = re.compile("amdhip64")
 _ROCM_LIBRARY = re.compile(r"amdhip64|hsa-runtime64|^(lib)?(hipblas|rocblas|hiprtc|migraphx)")
 # The sizes of a module's and of a group's sample of kernel names.
@@ -448,10 +449,8 @@ def parse_version(text: str) -> Version:
 
 def canonical_name(name: str) -> str:
     """A package's name as indexes compare it: My_Lib is my-lib."""
-    # Imported late, because it is slow to import and a plain scan compares no names.
-    from packaging.utils import canonicalize_name
-
-    return canonicalize_name(name)
+    # As in `packaging`, which is slow to import.
+    return _SEPARATORS.sub("-", name).lower()
 
 
 def is_vendored_path(path: str) -> bool:

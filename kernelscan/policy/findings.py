@@ -150,9 +150,6 @@ def _ignored_alike(names: Sequence[str], settings: Settings) -> list[Sequence[st
 
 def inconsistent_wheels(wheels: Sequence[Prediction]) -> Iterator[Finding]:
     """A warning for each wheel that serves a GPU worse than another wheel of its release."""
-    if len(wheels) == 1:
-        # This spares most scans the import of `packaging`.
-        return
     releases: dict[tuple[str, str, str | None], list[Prediction]] = defaultdict(list)
     for wheel in wheels:
         package = wheel.packages[0]

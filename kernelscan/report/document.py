@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from kernelscan.checks.verdict import Outcome
@@ -47,8 +46,7 @@ class Detail(NamedTuple):
         return None if self.all_kernels else 3
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     """A title, with an aside to its right."""
 
     text: str
@@ -57,8 +55,7 @@ class Heading:
     is_section: bool = False
 
 
-@dataclass(frozen=True)
-class Paragraph:
+class Paragraph(NamedTuple):
     """Lines of running text."""
 
     lines: Sequence[str]
@@ -66,8 +63,7 @@ class Paragraph:
     attached: bool = False
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     """An outcome, with the sentence that explains it."""
 
     outcome: Outcome
@@ -75,8 +71,7 @@ class Answer:
     lines: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Fields:
+class Fields(NamedTuple):
     """Labelled lines."""
 
     rows: Sequence[tuple[str, str]]
@@ -84,23 +79,20 @@ class Fields:
     commands: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(NamedTuple):
     """A command to copy, which is never wrapped."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """Rows of cells under a header."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
 
-@dataclass(frozen=True)
-class Remark:
+class Remark(NamedTuple):
     """A finding, as it is shown."""
 
     level: str
@@ -111,16 +103,14 @@ class Remark:
     details: Sequence[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Conclusion:
+class Conclusion(NamedTuple):
     """The last line, which says whether the check passed."""
 
     text: str
     passed: bool
 
 
-@dataclass(frozen=True)
-class Unreadable:
+class Unreadable(NamedTuple):
     """An input that could not be read. The text format leaves it to standard error."""
 
     text: str

@@ -42,11 +42,12 @@ class _Source(NamedTuple):
 class ModuleSources:
     """The images of one module that are best to read its names from."""
 
-    def __init__(self, traced_archs: frozenset[int], must_copy: bool) -> None:
+    def __init__(self, traced_archs: frozenset[int], must_copy: bool, reads_now: bool) -> None:
         self.best: _Source | None = None
         self.by_traced_arch: dict[int, _Source] = {}
         self._traced_archs = traced_archs
         self._must_copy = must_copy
+        self._reads_now = reads_now
 
     def offer(self, payload: Payload, target: Target, contents: Contents) -> None:
         """Consider an image with kernels. All images of a module hold the same ones."""
@@ -61,9 +62,12 @@ class ModuleSources:
                 self.by_traced_arch[arch] = self._source(payload, target, contents)
 
     def _source(self, payload: Payload, target: Target, contents: Contents) -> _Source:
-        if self._must_copy and not contents.all_kernels:
-            payload = payload.detached()
-        return _Source(payload, target, contents.all_kernels)
+        if contents.all_kernels or not self._must_copy:
+            return _Source(payload, target, contents.all_kernels)
+        if self._reads_now and target.kind == SASS:
+            # Its names are at its start, which is less to hold than a copy of it.
+            return _Source(payload, target, _packed(probe.all_kernels(payload, is_ptx=False)))
+        return _Source(payload.detached(), target)
 
 
 class KernelNames:
@@ -80,7 +84,8 @@ class KernelNames:
         must_copy = self._is_stream and (
             self._is_within_limit or self._naming.wanted is not None or traced is not None
         )
-        return ModuleSources(traced.archs if traced else frozenset(), must_copy)
+        archs = traced.archs if traced else frozenset()
+        return ModuleSources(archs, must_copy, reads_now=self._is_within_limit)
 
     def of_module(
         self, sources: ModuleSources, images: tuple[Image, ...], sample: tuple[str, ...]

@@ -25,7 +25,7 @@ _PREFIX_PAYS_ABOVE = 256 * limits.KIB
 _PREFIX = 6 * limits.KIB
 _IDLE_PTX = limits.KIB
 _FIRST_NAMES = 64 * limits.KIB
-# A part of an LZ4 block is decoded in Python, and the whole in C.
+# Where a part of an LZ4 block is decoded in Python, and the whole in C.
 _LZ4_PREFIX_SLOWDOWN = 64
 _SECTION_NAMES = b"\0.shstrtab\0"
 
@@ -95,7 +95,7 @@ def all_kernels(payload: Payload, is_ptx: bool) -> tuple[str, ...]:
     """
     length = _FIRST_NAMES
     longest = payload.inflated
-    if payload.flags & FLAG_LZ4:
+    if payload.flags & FLAG_LZ4 and not compression.lz4_partial_decoder():
         longest //= _LZ4_PREFIX_SLOWDOWN
     while not is_ptx and length < longest:
         prefix = payload.prefix(length)

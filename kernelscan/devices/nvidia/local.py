@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -30,6 +31,8 @@ class _Card(NamedTuple):
 
 def detect() -> list[Device]:
     """One device for each model of GPU that a program on this machine would see."""
+    if not _may_have_nvml():
+        raise NoLocalGpuError("no NVIDIA GPU found on this machine (NVML Shared Library Not Found)")
     import pynvml
 
     try:
@@ -51,6 +54,17 @@ def detect() -> list[Device]:
     folder = cache.local_folder(os.environ)
     models = dict.fromkeys(card.gpu for card in visible)
     return [Device(gpu, driver, jit, local=True, cache=folder) for gpu in models]
+
+
+def _may_have_nvml() -> bool:
+    """Whether the driver's library can be there. Its bindings take 13 ms to import."""
+    if sys.platform != "linux" or "pynvml" in sys.modules:
+        return True
+    import ctypes
+
+    with suppress(OSError):
+        return bool(ctypes.CDLL("libnvidia-ml.so.1"))
+    return False
 
 
 def _driver(nvml: Any) -> drivers.Driver:

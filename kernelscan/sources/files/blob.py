@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import io
+import os
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
@@ -53,6 +55,15 @@ class FileBlob(Blob):
         with self._lock:
             self._file.seek(offset)
             return self._file.read(length)
+
+
+class DiskBlob(FileBlob):
+    """A file on disk. Where the system allows it, threads read it without waiting for each other."""
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        if sys.platform == "win32" or offset >= self.size:
+            return super().read_at(offset, length)
+        return os.pread(self._file.fileno(), length, offset)
 
 
 class SliceBlob(Blob):
@@ -172,6 +183,9 @@ class BlobFile(io.RawIOBase):
     def __init__(self, blob: Blob) -> None:
         self._blob = blob
         self._position = 0
+
+    def readable(self) -> bool:
+        return True
 
     def seekable(self) -> bool:
         return True

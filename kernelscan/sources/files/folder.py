@@ -13,7 +13,7 @@ from kernelscan.binary.sniff import HEAD_BYTES
 from kernelscan.binary.window import MappedWindow, Window
 from kernelscan.errors import ReadError
 from kernelscan.model.inventory import OutsideLink
-from kernelscan.sources.files.blob import Blob, FileBlob
+from kernelscan.sources.files.blob import Blob, DiskBlob
 from kernelscan.sources.files.members import Container, Member, Result
 from kernelscan.sources.files.work import ScanOptions
 
@@ -41,7 +41,7 @@ class DiskFile(Member):
     @contextmanager
     def blob(self) -> Iterator[Blob]:
         with open(self.path, "rb") as file:
-            yield FileBlob(file)
+            yield DiskBlob(file)
 
 
 class _Entry(NamedTuple):

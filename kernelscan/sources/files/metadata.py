@@ -1,36 +1,19 @@
-"""A Python package's name, version, tag and requirements, read by importlib.metadata."""
+"""A Python package's name, version, tag and requirements.
+
+importlib.metadata would do, but importing it and `email` takes a tenth of a small scan.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from importlib.metadata import Distribution
-from typing import Any
 
 from kernelscan.model.inventory import Inventory
 from kernelscan.text_files import decode
 
 _END_OF_HEADERS = re.compile(rb"\r?\n\r?\n")
-_WITH_HEADERS = ("METADATA", "PKG-INFO")
 _LONGEST_WORD = 200
-
-
-class _Files(Distribution):
-    """A distribution whose metadata files come from a function, in any encoding."""
-
-    def __init__(self, read: Callable[[str], bytes]) -> None:
-        self._read = read
-
-    def read_text(self, filename: str) -> str:
-        data = self._read(filename) if filename else b""
-        if filename in _WITH_HEADERS:
-            # The description that follows is slow to parse.
-            data = _END_OF_HEADERS.split(data, 1)[0]
-        return decode(data, "replace")
-
-    def locate_file(self, path: Any) -> Any:
-        raise NotImplementedError
 
 
 def describe(fallback: Inventory, read: Callable[[str], bytes]) -> Inventory:
@@ -38,22 +21,42 @@ def describe(fallback: Inventory, read: Callable[[str], bytes]) -> Inventory:
 
     `read` gives a file of the .dist-info or .egg-info folder, or no bytes.
     """
-    files = _Files(read)
-    # Installers go by the file name's tags, as we do.
-    built_for = re.search(r"^Tag:(.*)", files.read_text("WHEEL"), re.MULTILINE)
-    named = replace(fallback, tag=fallback.tag or _word(built_for[1] if built_for else None))
-    if not any(map(files.read_text, _WITH_HEADERS)):
-        return named
-    headers: Any = files.metadata
+    headers = _headers(read("METADATA") or read("PKG-INFO"))
+    requires = _values(headers, "Requires-Dist") or _of_egg(decode(read("requires.txt"), "replace"))
     return replace(
-        named,
-        name=_word(headers.get("Name")) or named.name,
-        version=_word(headers.get("Version")) or named.version,
-        requires=tuple(" ".join(text.split()) for text in files.requires or ()),
+        fallback,
+        name=_first_word(headers, "Name") or fallback.name,
+        version=_first_word(headers, "Version") or fallback.version,
+        # Installers go by the file name's tags, as we do.
+        tag=fallback.tag or _first_word(_headers(read("WHEEL")), "Tag"),
+        requires=tuple(requires),
     )
 
 
-def _word(value: str | None) -> str | None:
-    """The first word of a header."""
-    words = (value or "").split()
+def _headers(data: bytes) -> str:
+    """A file without the description that follows its headers."""
+    return decode(_END_OF_HEADERS.split(data, 1)[0], "replace").partition("\n\n")[0]
+
+
+def _values(headers: str, name: str) -> list[str]:
+    """The values of a header, each of which may go on in indented lines."""
+    found = re.findall(rf"^{name}:(.*(?:\n[ \t].*)*)", headers, re.MULTILINE | re.IGNORECASE)
+    return [" ".join(value.split()) for value in found]
+
+
+def _first_word(headers: str, name: str) -> str | None:
+    words = " ".join(_values(headers, name)).split()
     return words[0][:_LONGEST_WORD] if words else None
+
+
+def _of_egg(text: str) -> Iterator[str]:
+    """The requirements in requires.txt, whose sections are called [EXTRA:MARKER]."""
+    conditions: list[str] = []
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if line.startswith("["):
+            extra, _, marker = line.strip("[]").partition(":")
+            conditions = [f"({marker})" if extra else marker] if marker else []
+            if extra:
+                conditions.append(f'extra == "{extra}"')
+        else:
+            yield f"{line}; {' and '.join(conditions)}" if conditions else line

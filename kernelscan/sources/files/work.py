@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -12,23 +11,13 @@ from kernelscan import limits
 from kernelscan.binary.module import NameKernels, Naming, Traced
 from kernelscan.binary.window import Chunks
 from kernelscan.errors import ReadError
+from kernelscan.sources.files.cores import default_jobs
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# More threads add memory but no speed: one member is usually most of a wheel.
-_MOST_DEFAULT_JOBS = 4
 _THREADS_PAY_ABOVE = 4 * limits.MIB
 _READ_AHEAD_CHUNKS = 4
-
-
-def default_jobs() -> int:
-    """The number of files to read at once, if the user does not say."""
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
-    else:
-        cores = os.cpu_count() or 1
-    return min(cores, _MOST_DEFAULT_JOBS)
 
 
 class Progress:

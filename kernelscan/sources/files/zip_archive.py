@@ -3,15 +3,15 @@
 import struct
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from kernelscan import limits
 from kernelscan.binary.layout import Layout, u16, u32, u64
 from kernelscan.binary.sniff import HEAD_BYTES
-from kernelscan.binary.window import Chunks, StreamWindow, Window
+from kernelscan.binary.window import BytesWindow, Chunks, StreamWindow, Window
 from kernelscan.errors import LimitError, ReadError
-from kernelscan.sources.files import codecs
+from kernelscan.sources.files import codecs, parallel
 from kernelscan.sources.files.blob import Blob, BlobFile, SliceBlob, StreamBlob
 from kernelscan.sources.files.members import Container, Member, Result
 from kernelscan.sources.files.work import ScanOptions, largest_first, read_ahead
@@ -92,6 +92,8 @@ class ZipMember(Member):
         self.name = info.filename.replace("\\", "/")
         self.size = info.file_size
         self._map: CompressionMap | None = None
+        # Held only from `head` to `window`.
+        self._whole: bytes | None = None
 
     @property
     def packed_size(self) -> int:
@@ -107,6 +109,10 @@ class ZipMember(Member):
         info = self.info
         if not info.file_size and not info.CRC:
             return b""
+        if self.size <= _INFLATED_CHUNK and self.name.endswith(".cubin"):
+            # It will be read in any case. Doing so once halves the time for 3,460 of them.
+            self._whole = b"".join(self.chunks())
+            return self._whole[:HEAD_BYTES]
         data = self._archive.read_at(self._data_offset(), min(info.compress_size, _HEAD_READ))
         # The other methods yield nothing before they have a whole block.
         inflates_at_once = info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
@@ -121,17 +127,22 @@ class ZipMember(Member):
                     break
         return head[:HEAD_BYTES]
 
-    @contextmanager
-    def window(self, options: ScanOptions) -> Iterator[Window]:
+    def window(self, options: ScanOptions) -> AbstractContextManager[Window]:
+        whole, self._whole = self._whole, None
         if options.with_sizes:
             from kernelscan.sources.files.sizes import CompressionMap
 
             self._map = CompressionMap(self.info.compress_size, self._archive.size)
-        overlap = self.size > _READ_AHEAD_ABOVE and self._has_spare_thread(options.jobs)
+        elif whole is not None:
+            options.progress.advance(self.size)
+            return nullcontext(BytesWindow(whole))
+        return self._stream_window(options)
 
+    @contextmanager
+    def _stream_window(self, options: ScanOptions) -> Iterator[Window]:
         def counted() -> Chunks:
-            # Inflating is the slower of the two threads, so the other takes the checksum.
-            with closing(read_ahead(self._inflated()) if overlap else self._inflated()) as inflated:
+            # Inflating is the slower thread, so this one takes the checksum.
+            with closing(self._inflated_on(options.jobs)) as inflated:
                 for chunk in self._verified(inflated):
                     options.progress.advance(len(chunk))
                     yield chunk
@@ -150,6 +161,7 @@ class ZipMember(Member):
 
     @contextmanager
     def blob(self) -> Iterator[Blob]:
+        self._whole = None
         if self.info.compress_type == zipfile.ZIP_STORED:
             yield SliceBlob(self._archive, self._data_offset(), self.info.compress_size)
         else:
@@ -160,13 +172,20 @@ class ZipMember(Member):
         return closing(StreamWindow(self.chunks, self.size))
 
     def verify(self) -> None:
+        self._whole = None
         for _ in self.chunks():
             pass
 
-    def _has_spare_thread(self, jobs: int) -> bool:
-        """Whether the other members leave a core idle for most of the time that this one takes."""
-        share = self.info.compress_size / self._archive.size
-        return not self._archive.sequential and share * jobs >= 1.8
+    def _inflated_on(self, jobs: int) -> Chunks:
+        """The inflated member, from as many threads as its share of the zip deserves."""
+        threads = jobs * self.info.compress_size / self._archive.size
+        if self.size < _READ_AHEAD_ABOVE or self._archive.sequential or threads <= 1:
+            return self._inflated()
+        if not self._map and self.info.compress_type == zipfile.ZIP_DEFLATED:
+            packed = SliceBlob(self._archive, self._data_offset(), self.info.compress_size)
+            if parallel.pays_for(packed.size, self.size, threads):
+                return read_ahead(parallel.inflate(packed, self.info.CRC, self.size, threads))
+        return read_ahead(self._inflated())
 
     def chunks(self) -> Chunks:
         """The whole member. Its size and CRC are verified at the end."""
