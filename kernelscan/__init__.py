@@ -23,6 +23,7 @@ __all__ = [
     "Verdict",
     "__version__",
     "assert_supports",
+    "check_this_machine",
     "diff",
     "fetch",
     "find",
@@ -42,6 +43,7 @@ _MODULES = (
     "api.results",
     "api.functions",
     "api.policy",
+    "api.this_machine",
     "api.sizes",
 )
 
@@ -59,6 +61,7 @@ if TYPE_CHECKING:
     from kernelscan.api.policy import Policy, assert_supports
     from kernelscan.api.results import Installation, Package, Report
     from kernelscan.api.sizes import Sizes, size
+    from kernelscan.api.this_machine import check_this_machine
     from kernelscan.checks.verdict import Finding, InstallationVerdict, Outcome, Verdict
     from kernelscan.errors import KernelscanError, ReadError, UsageError
     from kernelscan.policy.result import Suggestion

@@ -57,6 +57,9 @@ TRACE_PIECE_BYTES = 64 * MIB
 # The machines that a listing's host lists stand for.
 NODES = 1_000_000
 
+# Not a bound on inputs: the most that the cache folder holds.
+CACHE_BYTES = 512 * MIB
+
 LAYER_MEMBERS = 2_000_000
 # A manifest, a config, or a package manager's list of files.
 IMAGE_DOCUMENT_BYTES = 32 * MIB

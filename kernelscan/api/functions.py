@@ -14,7 +14,7 @@ from kernelscan.policy.layered_settings import LayeredSettings
 from kernelscan.policy.settings import Ignore
 from kernelscan.policy.subject import Include
 from kernelscan.sources import requests
-from kernelscan.sources.reader import Found
+from kernelscan.sources.reader import Found, IndexOptions
 
 
 def scan(source: Source, *, all_kernels: bool = False, workload: Traces = None) -> Package:
@@ -34,6 +34,7 @@ def scan_environment(
     path: Path | None = None,
     *,
     name: str | None = None,
+    cache: bool = True,
     all_kernels: bool = False,
     workload: Traces = None,
     library_path: Folders = None,
@@ -44,7 +45,7 @@ def scan_environment(
     """
     folder = None if path is None else inputs.path_text(path, "path")
     request = requests.Environment(folder, expect(name, str | None, "name", "a string"))
-    reader = inputs.reader(all_kernels, workload=workload, library_path=library_path)
+    reader = inputs.reader(all_kernels, IndexOptions(use_cache=cache), workload, library_path)
     return Installation._read(reader, request)
 
 

@@ -1,6 +1,7 @@
 """The jobs behind the commands. Each reads its inputs, and hands them to the one check.
 
 An input that cannot be read is part of the result, and not an exception.
+Each job imports the check itself, because a result from the cache needs none.
 """
 
 from __future__ import annotations
@@ -13,7 +14,6 @@ from kernelscan.errors import ReadError, UsageError
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import Inventory
 from kernelscan.model.targets import Target
-from kernelscan.policy.check import check
 from kernelscan.policy.layered_settings import LayeredSettings
 from kernelscan.policy.result import Result
 from kernelscan.policy.subject import Include, Subject
@@ -31,6 +31,8 @@ class Context(NamedTuple):
 
 def check_wheels(context: Context, wanted: Sequence[requests.PackageRequest]) -> Result:
     """Check wheels, libraries or folders, each on its own."""
+    from kernelscan.policy.check import check
+
     reader, layers, include = context
     reader = reader.without_tables()
     if layers.has_baseline:
@@ -72,7 +74,9 @@ def check_installation(
         raise
     old = reader.anew().installation(baseline) if baseline else None
     subject = Subject(installation, settings, detected=detected, old_installation=old)
-    result = check([subject], include)
+    from kernelscan.api.cached_check import cached_check
+
+    result = cached_check(subject, include)
     if suggest:
         # Imported late, because it loads the network's libraries.
         from kernelscan.search.suggest import find_suggestion
@@ -97,6 +101,8 @@ def diff_wheels(
     new: Sequence[requests.PackageRequest],
 ) -> Result:
     """Compare wheels or saved reports with earlier ones."""
+    from kernelscan.policy.check import check
+
     reader = context.reader.without_tables().naming_all_kernels().with_sizes()
     before, after = reader.packages(old), reader.packages(new)
     subjects = wheels_to_diff(before.packages, after.packages, context.settings)
@@ -107,6 +113,8 @@ def diff_installations(
     context: Context, old: requests.InstallationRequest, new: requests.InstallationRequest
 ) -> Result:
     """Compare an installation with an earlier one."""
+    from kernelscan.policy.check import check
+
     before, after = context.reader.anew().installation(old), context.reader.installation(new)
     return check([installation_to_diff(before, after, context.settings)], context.include)
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
+from kernelscan.api.cached_check import cached_check
 from kernelscan.arguments import DriverName, GpuName, GpuNames, expect, gpu_text
-from kernelscan.checks.installation import InstallationCheck
-from kernelscan.checks.loader.needs import installation_needs, package_needs
 from kernelscan.checks.verdict import Finding, InstallationVerdict, Outcome, Verdict
 from kernelscan.errors import UsageError
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import Inventory
 from kernelscan.model.needs import Need
 from kernelscan.model.vendors import NVIDIA
-from kernelscan.policy.check import check
-from kernelscan.policy.result import Diagnostic, Suggestion
+from kernelscan.policy.result import Diagnostic, Result, Suggestion
 from kernelscan.policy.settings import Settings
 from kernelscan.policy.subject import Include, Subject
 from kernelscan.report import Detail, needed_for, render
@@ -33,6 +31,8 @@ class Package(Inventory):
     @property
     def needs(self) -> tuple[Need, ...]:
         """The GPU libraries that it does not hold. With code for both vendors, NVIDIA's."""
+        from kernelscan.checks.loader.needs import package_needs
+
         return package_needs(self, self.vendors[:1] or [NVIDIA])
 
     def check(
@@ -40,7 +40,7 @@ class Package(Inventory):
     ) -> Verdict:
         """Judge it on a GPU: "RTX 5090", (12, 0), "gfx1100", or this machine's worst: "local"."""
         subject = Subject.of_wheel(self, _one_gpu(gpu, driver, strict))
-        result = check([subject], Include(all_kernels=self._all_kernels))
+        result = cached_check(subject, Include(all_kernels=self._all_kernels))
         return max(result.verdicts, key=_badness)
 
     def __repr__(self) -> str:
@@ -72,7 +72,7 @@ class Installation:
         if facts.errors:
             raise facts.errors[0]
         installation = cls([as_package(package, all_kernels) for package in facts.packages])
-        installation._facts = facts.with_packages(installation.packages)
+        installation._facts = replace(facts, packages=installation.packages)
         installation._reader = reader
         return installation
 
@@ -87,6 +87,9 @@ class Installation:
     @property
     def needs(self) -> tuple[Need, ...]:
         """The GPU libraries that must come from the host."""
+        from kernelscan.checks.installation import InstallationCheck
+        from kernelscan.checks.loader.needs import installation_needs
+
         vendors = InstallationCheck(self._facts).vendors
         return installation_needs(self._facts, vendors[:1] or [NVIDIA])
 
@@ -99,7 +102,7 @@ class Installation:
     ) -> InstallationVerdict:
         """Judge it on a GPU, as `Package.check` does. The verdict also has `at_fault`."""
         subject = Subject(self._facts, _one_gpu(gpu, driver, strict))
-        result = check([subject], Include(all_kernels=self._all_kernels))
+        result = cached_check(subject, Include(all_kernels=self._all_kernels))
         assert result.installation
         return max(result.installation.verdicts, key=_badness)
 
@@ -146,7 +149,7 @@ class Report:
     def __init__(self, subjects: Sequence[Subject], all_kernels: bool = False) -> None:
         self._subjects = subjects
         self._include = Include(all_kernels=all_kernels)
-        self._result = check(subjects, self._include)
+        self._result = self._checked(self._include)
 
     @property
     def passed(self) -> bool:
@@ -171,8 +174,15 @@ class Report:
         detail = Detail(verbose, self._include.all_kernels)
         include = needed_for([format], detail)
         # Most reports are never rendered, so the first check left out the costly details.
-        result = self._result if include == self._include else check(self._subjects, include)
+        result = self._result if include == self._include else self._checked(include)
         return render(result, format, detail)
+
+    def _checked(self, include: Include) -> Result:
+        if len(self._subjects) == 1:
+            return cached_check(self._subjects[0], include)
+        from kernelscan.policy.check import check
+
+        return check(self._subjects, include)
 
     def __bool__(self) -> bool:
         return self.passed
@@ -182,6 +192,7 @@ class Report:
 
     def __str__(self) -> str:
         lines = [f"{self._title} {'passed' if self else 'failed'}"]
+        lines += [plain(f"could not read {error}") for error in self._result.errors]
         last_verdict = None
         for package, diagnostic in self._result.for_reader().diagnostics_by_package:
             if not diagnostic.fails:

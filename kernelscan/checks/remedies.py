@@ -143,7 +143,7 @@ def _uv_add(remedy: Remedy, project: UvProject, indexes: Indexes) -> list[list[s
         groups[project.sections.get(name, ()), sources.get(name)].append(requirement)
     commands = []
     # `uv add` keeps an old source if it has a default index too, as from UV_DEFAULT_INDEX.
-    for name in sorted(project.with_source.intersection(sources, project.sections)):
+    for name in sorted(set(project.with_source).intersection(sources, project.sections)):
         commands.append([*_uv("remove", project), *project.sections[name], name])
     for (section, source), requirements in groups.items():
         words = [*_uv("add", project), *section, *requirements]

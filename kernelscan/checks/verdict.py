@@ -132,6 +132,7 @@ class Rule(_Named):
     OVERWRITTEN_FILES = "overwritten-files"
     LOADS_ONLY_IF = "loads-only-if"
     WHEEL_TOO_LARGE = "wheel-too-large"
+    NO_GPU = "no-gpu"
 
 
 # The rules of the loading check.

@@ -41,7 +41,7 @@ class UvProject(NamedTuple):
     # `uv add`, such as ("--group", "dev").
     sections: Mapping[str, tuple[str, ...]]
     # The canonical names under [tool.uv.sources].
-    with_source: frozenset[str]
+    with_source: tuple[str, ...]
     default_index: str | None
 
 
@@ -155,10 +155,12 @@ class InstalledSet:
     # What lies under a set of wheels is nothing, or this machine's disk without any package.
     # Checks ask `tree` and `placements`, which serve every kind.
     installed: InstalledFiles | None = field(default=None, compare=False, repr=False)
+    # The name of the snapshot in the cache that holds just these packages, if there is one.
+    snapshot: str = field(default="", compare=False)
 
     def with_packages(self, packages: Iterable[Inventory]) -> InstalledSet:
         """The same installation with these packages. Those that are new to it count as wheels."""
-        return replace(self, packages=tuple(packages))
+        return replace(self, packages=tuple(packages), snapshot="")
 
     @property
     def placements(self) -> tuple[Placement, ...]:

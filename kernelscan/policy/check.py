@@ -131,6 +131,7 @@ def _package_findings(prediction: Prediction, index: int) -> Iterator[Finding]:
 def _subject_findings(prediction: Prediction, diff: Diff | None) -> Iterator[Finding]:
     """The findings about a wheel or an installation as a whole."""
     subject = prediction.subject
+    yield from findings.no_gpu(prediction)
     yield from findings.no_gpu_code(prediction)
     if subject.is_wheel:
         yield from findings.wrong_targets(prediction.packages[0], prediction.settings)

@@ -24,6 +24,18 @@ NO_COUNTERPART = Finding(
 )
 
 
+def no_gpu(prediction: Prediction) -> Iterator[Finding]:
+    """The finding that this machine has no GPU. It is an error if the packages are made for one."""
+    if reason := prediction.subject.why_no_gpu:
+        yield Finding(
+            rule=Rule.NO_GPU,
+            severity="error" if prediction.made_for else "note",
+            message=f"{reason}.",
+            installer_advice="install the GPU's driver, or give the container a GPU.",
+            brief="this machine has no GPU that a program would see",
+        )
+
+
 def no_gpu_code(prediction: Prediction) -> list[Finding]:
     """The finding that a subject has nothing to judge, unless another finding says so already."""
     subject, settings, verdicts = prediction.subject, prediction.settings, prediction.verdicts

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from kernelscan.checks.kernels.cuda.loading import decide
 from kernelscan.checks.verdict import Finding, Outcome, Rule
 from kernelscan.devices import naming
 from kernelscan.devices.naming import AnyDevice
@@ -117,6 +116,8 @@ class LayeredSettings:
 
     def may_break(self, images: tuple[Image, ...]) -> bool:
         """Whether a fatbin could be in a finding, so that --kernels decompresses only those."""
+        from kernelscan.checks.kernels.cuda.loading import decide
+
         devices = naming.of_nvidia(self.without_overrides.devices or self._local_gpus)
         # An old driver can break a module through its library's toolkit, which is known last.
         if self._config.overrides or any(device.driver.name for device in devices):

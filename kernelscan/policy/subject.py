@@ -29,6 +29,8 @@ class Subject:
     old_installation: InstalledSet | None = None
     # As in `kernelscan diff`, where a fault that the baseline has too does not fail.
     only_regressions: bool = False
+    # Set if it was to be judged on this machine's GPUs, and none was found.
+    why_no_gpu: str = ""
 
     @classmethod
     def of_wheel(

@@ -86,6 +86,8 @@ class Reader:
         if isinstance(request, requests.Dependencies):
             self.check_library_path()
         found = self.on_host(self._installation(request))
+        if self.workload is None:
+            return found
         return found.with_packages(self._attributed([found.packages], found.errors))
 
     def check_library_path(self) -> None:
@@ -133,6 +135,10 @@ class Reader:
         # The readers are imported late, so that a scan of a wheel loads none of them.
         if isinstance(request, requests.Image):
             return self._image(request)
+        if isinstance(request, requests.RunningPython):
+            from kernelscan.sources.installed.reader import read_running
+
+            return read_running(self.options, self.index.use_cache)
         if isinstance(request, requests.Environment):
             return self._environment(request)
         return self._dependencies(request)
@@ -155,7 +161,7 @@ class Reader:
                 return read_root(request.path, self.options)
         from kernelscan.sources.installed.reader import read_requested
 
-        return read_requested(request.path, request.conda_name, self.options)
+        return read_requested(request.path, request.conda_name, self.options, self.index.use_cache)
 
     def _dependencies(self, request: requests.Dependencies) -> InstalledSet:
         from kernelscan.sources.uv_project import project_of_lock

@@ -7,8 +7,7 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
 
 from kernelscan.binary import sniff
 from kernelscan.sources import saved_report
@@ -39,52 +38,45 @@ _CONDA_STYLE = re.compile(r"([A-Za-z0-9][\w.-]*(?:\[[\w,.-]*\])?)\s*[=@]\s*(\d[\
 _LISTS_PACKAGES = re.compile(r"\.(txt|in|lock)$|(^|[/\\])pylock(\.[^.]+)?\.toml$", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class LocalPath:
+class LocalPath(NamedTuple):
     """A wheel, a binary, an archive or a folder on disk."""
 
     path: str
 
 
-@dataclass(frozen=True)
-class Stream:
+class Stream(NamedTuple):
     """An open file, such as standard input."""
 
     file: IO[bytes]
     name: str
 
 
-@dataclass(frozen=True)
-class SavedReport:
+class SavedReport(NamedTuple):
     """A JSON report of an earlier run."""
 
     path: str
 
 
-@dataclass(frozen=True)
-class Url:
+class Url(NamedTuple):
     """The address of a wheel."""
 
     url: str
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(NamedTuple):
     """A requirement, such as torch==2.11.0."""
 
     requirement: str
 
 
-@dataclass(frozen=True)
-class Unusable:
+class Unusable(NamedTuple):
     """An argument that names nothing to read, and why."""
 
     argument: str
     cause: str
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(NamedTuple):
     """A container image."""
 
     # A path, or docker://REFERENCE.
@@ -95,8 +87,7 @@ class Image:
 PackageRequest = LocalPath | Stream | SavedReport | Url | Project | Image | Unusable
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(NamedTuple):
     """An installed environment, by its path or its conda name."""
 
     # None for the active one.
@@ -104,8 +95,7 @@ class Environment:
     conda_name: str | None = None
 
 
-@dataclass(frozen=True)
-class Dependencies:
+class Dependencies(NamedTuple):
     """All that installing these wheels and requirements, and these files' contents, would bring."""
 
     wanted: tuple[PackageRequest, ...] = ()
@@ -115,7 +105,11 @@ class Dependencies:
     groups: tuple[str, ...] = ()
 
 
-InstallationRequest = Environment | Dependencies | Image
+class RunningPython(NamedTuple):
+    """The environment of this process."""
+
+
+InstallationRequest = Environment | RunningPython | Dependencies | Image
 
 
 def parse(arguments: Iterable[str], *, accept_reports: bool = False) -> list[PackageRequest]:

@@ -35,7 +35,7 @@ def project_of_lock(files: Sequence[str]) -> UvProject | None:
 
 
 def _read(folder: str) -> UvProject:
-    project = UvProject(folder, folder == os.getcwd(), {}, frozenset(), None)
+    project = UvProject(folder, folder == os.getcwd(), {}, (), None)
     path = os.path.join(folder, "pyproject.toml")
     try:
         document = parse_toml(read_text(path), path)
@@ -43,7 +43,7 @@ def _read(folder: str) -> UvProject:
         defaults = [index["url"] for index in settings.get("index", []) if index.get("default")]
         return project._replace(
             sections=_sections(document),
-            with_source=frozenset(map(canonical_name, settings.get("sources", {}))),
+            with_source=tuple(sorted(map(canonical_name, settings.get("sources", {})))),
             default_index=next((url for url in defaults if "://" in url), None),
         )
     except (ReadError, AttributeError, KeyError, TypeError):

@@ -178,11 +178,11 @@ def _has_siblings(item: GroupResult, facts: Facts) -> bool:
     needs_jit = item.decision.cause in (Cause.PTX_TOO_NEW, Cause.JIT_DISABLED)
     if not item.group.families or not (item.runs or item.lacks_image or needs_jit):
         return False
-    missing = without_architectures(item.group.families)
     siblings = [peer for peer in facts.peers if _is_sibling(peer, item, facts.arch)]
     # One stray module is no substitute for many that cannot run.
-    if item.lacks_image and item.group.count > 2 * count_modules(siblings):
+    if not siblings or (item.lacks_image and item.group.count > 2 * count_modules(siblings)):
         return False
+    missing = without_architectures(item.group.families)
     for sibling in siblings:
         missing -= without_architectures(sibling.group.families or frozenset())
     return not missing

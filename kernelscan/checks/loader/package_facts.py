@@ -78,11 +78,10 @@ def _facts(name: str, version: str | None) -> PackageFacts:
 
 
 def _applies(row: dict[str, str], name: str, version: str | None) -> bool:
-    # The first test spares most scans the import of `packaging`.
-    if not name.lower().startswith(row["package"][:3]):
-        return False
     if not fnmatchcase(canonical_name(name), row["package"]):
         return False
+    if not row["versions"]:
+        return True
     requirement = parsed(f"any{row['versions']}")
     return requirement is not None and allows(requirement, version)
 

@@ -58,7 +58,7 @@ class FileBlob(Blob):
 
 
 class DiskBlob(FileBlob):
-    """A file on disk. Where the system allows it, threads read it without waiting for each other."""
+    """A file on disk, which threads read without waiting for each other, except on Windows."""
 
     def read_at(self, offset: int, length: int) -> bytes:
         if sys.platform == "win32" or offset >= self.size:

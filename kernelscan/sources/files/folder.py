@@ -16,6 +16,7 @@ from kernelscan.model.inventory import OutsideLink
 from kernelscan.sources.files.blob import Blob, DiskBlob
 from kernelscan.sources.files.members import Container, Member, Result
 from kernelscan.sources.files.work import ScanOptions
+from kernelscan.sources.stamps import Stamp, from_status
 
 
 @dataclass(eq=False)
@@ -60,6 +61,8 @@ class Folder(Container):
         # The further links and hard links that lead to a member.
         self.other_names: dict[DiskFile, list[DiskFile]] = {}
         self.errors: list[ReadError] = []
+        # Of every path that was visited.
+        self.stamps: dict[str, Stamp] = {}
         self._ignored_suffixes = ignored_suffixes
         # By inode, with None for a folder. This also ends loops of links.
         self._seen: dict[tuple[int, int] | str, DiskFile | None] = {}
@@ -92,7 +95,9 @@ class Folder(Container):
         return in_processes(members, work, options)
 
     def _visit(self, entry: _Entry, waiting: list[_Entry], links: list[_Entry]) -> None:
+        self.stamps[entry.path] = None
         status = os.stat(entry.path)
+        self.stamps[entry.path] = from_status(entry.path, status)
         # Some network file systems have no inode numbers.
         key = (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(entry.path)
         if stat.S_ISREG(status.st_mode):

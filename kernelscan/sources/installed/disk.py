@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import time
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -16,24 +17,31 @@ from kernelscan.model.inventory import Binary
 from kernelscan.sources.files.folder import DiskFile
 from kernelscan.sources.files.walker import Walker
 from kernelscan.sources.files.work import ScanOptions
+from kernelscan.sources.stamps import Stamp, stamp_of
 
 
 class DiskTree:
     """A FileTree that reads on demand. It also takes relative paths, and those of Windows."""
 
     def __init__(self) -> None:
+        self.created = time.time_ns()
+        # Of every path that was asked about.
+        self.stamps: dict[str, Stamp] = {}
         self._real_paths: dict[str, str] = {}
         self._binaries: dict[str, Binary | None] = {}
 
     def real_path(self, path: str) -> str:
         if path not in self._real_paths:
+            self._note(path)
             self._real_paths[path] = os.path.realpath(path).replace(os.sep, "/")
         return self._real_paths[path]
 
     def is_file(self, path: str) -> bool:
+        self._note(path)
         return os.path.isfile(path)
 
     def is_folder(self, path: str) -> bool:
+        self._note(path)
         return os.path.isdir(path)
 
     def names(self, folder: str) -> list[str]:
@@ -54,14 +62,18 @@ class DiskTree:
 
     def binary(self, path: str) -> Binary | None:
         real = self.real_path(path)
+        self._note(real)
         if real not in self._binaries:
             self.remember(real, _read_binary(real))
         return self._binaries[real]
 
-    def remember(self, path: str, facts: Iterable[FileFacts]) -> None:
-        """Keep what a scan found in a file, so that `binary` need not read it again."""
-        real = self.real_path(path)
+    def remember(self, real: str, facts: Iterable[FileFacts]) -> None:
+        """Keep what a scan found at a real path, so that `binary` need not read it again."""
         self._binaries[real] = binary_among(facts, real)
+
+    def _note(self, path: str) -> None:
+        if path not in self.stamps:
+            self.stamps[path] = stamp_of(path)
 
 
 def binary_among(facts: Iterable[FileFacts], path: str) -> Binary | None:

@@ -77,6 +77,23 @@ def own_layout() -> Layout:
     return Layout(sys.prefix, folders, python=sys.executable, user_site=user)
 
 
+def running_layout() -> Layout:
+    """The layout of this process, whose sys.path can have more folders of installed packages."""
+    layout = own_layout()
+    known = set(map(os.path.realpath, layout.site_folders))
+    earlier: list[str] = []
+    later: list[str] = []
+    added = earlier
+    for folder in sys.path:
+        if not isinstance(folder, str):
+            continue
+        if os.path.realpath(folder) in known:
+            added = later
+        elif _matches(folder, "*.dist-info"):
+            added.append(os.path.abspath(folder))
+    return layout._replace(python_path=tuple(earlier), site_folders=layout.site_folders + later)
+
+
 def find_layout(path: str) -> Layout:
     """The layout of a prefix, a site-packages folder, an executable or an application's folder."""
     if not os.path.exists(path):

@@ -12,8 +12,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from kernelscan.model.installation import Origin
-from kernelscan.model.inventory import canonical_name
-from kernelscan.sources.installed.distributions import Distribution
+from kernelscan.model.inventory import Inventory, canonical_name
 from kernelscan.sources.installed.layout import Layout
 from kernelscan.sources.uv_project import project_of_venv
 
@@ -22,14 +21,15 @@ _EXACT_PYTHON = re.compile(r"cp3(\d+)-cp")
 _MACHINE = re.compile(r"win_amd64|win_arm64|x86_64|aarch64")
 
 
-def describe_origin(layout: Layout, distributions: Sequence[Distribution]) -> Origin:
-    installers = {canonical_name(d.named.name): d.installer for d in distributions if d.installer}
-    tags = [d.named.tag for d in distributions if d.named.tag]
+def describe_origin(layout: Layout, installed_by: Sequence[tuple[Inventory, str]]) -> Origin:
+    """The origin of an environment with these packages, each given with its installer."""
+    installers = {canonical_name(package.name): tool for package, tool in installed_by if tool}
+    tags = [package.tag for package, _ in installed_by if package.tag]
     site = os.path.abspath(layout.own_site) if layout.own_site else ""
     version = _python_version(site, tags)
     tool = commonest([name for name in installers.values() if name in ("pip", "uv")])
     python = layout.python or _interpreter(site, version)
-    has_pip = any(each.named.name == "pip" for each in distributions)
+    has_pip = any(package.name == "pip" for package, _ in installed_by)
     return Origin(
         is_installed=True,
         python=python,

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import logging
 import os
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
-from kernelscan.binary.reader import FileFacts
-from kernelscan.errors import ReadError, UsageError, reading
-from kernelscan.model.installation import InstalledFiles, InstalledSet, Unjudged
-from kernelscan.model.inventory import Inventory
-from kernelscan.sources.files.members import Member
-from kernelscan.sources.files.walker import Walker
+from kernelscan.binary.module import ALL_NAMES, SAMPLE_ONLY
+from kernelscan.errors import ReadError, UsageError
+from kernelscan.model.installation import InstalledFiles, InstalledSet
+from kernelscan.sources import pickles
 from kernelscan.sources.files.work import ScanOptions
 from kernelscan.sources.installed.conda_names import conda_prefix
-from kernelscan.sources.installed.disk import sha256_of
+from kernelscan.sources.installed.disk import DiskTree
+from kernelscan.sources.installed.import_path import import_path
 from kernelscan.sources.installed.layout import (
     Layout,
     active_prefix,
@@ -22,39 +22,46 @@ from kernelscan.sources.installed.layout import (
     is_conda_base_active,
     nearest_venv,
     own_layout,
+    running_layout,
     with_python_path,
 )
-from kernelscan.sources.installed.listing import Listing
 from kernelscan.sources.installed.origin import describe_origin
-from kernelscan.sources.installed.ownership import Evidence
-from kernelscan.sources.installed.packages import ScannedFile, read_packages
+from kernelscan.sources.installed.snapshot import Contents, Snapshot, key_of
+from kernelscan.sources.stamps import still_hold
 
-_SOURCE_NOT_FOUND = "it is an editable install whose source folder was not found; scan that folder"
+_log = logging.getLogger(__name__)
 
 
-def read_requested(path: str | None, conda_name: str | None, options: ScanOptions) -> InstalledSet:
+def read_requested(
+    path: str | None, conda_name: str | None, options: ScanOptions, use_cache: bool
+) -> InstalledSet:
     """Read the environment with this path or conda name, or else the default one."""
     if path and conda_name:
         raise UsageError("give an environment's path or its name, not both")
     if conda_name:
         path = conda_prefix(conda_name)
     if path:
-        return read_environment(find_layout(path), options)
-    return _read_default(options)
+        return read_environment(find_layout(path), options, use_cache)
+    return _read_default(options, use_cache)
 
 
-def _read_default(options: ScanOptions) -> InstalledSet:
+def read_running(options: ScanOptions, use_cache: bool) -> InstalledSet:
+    """Read the environment of this process, with what its program has added to sys.path."""
+    return read_environment(running_layout(), options, use_cache)
+
+
+def _read_default(options: ScanOptions, use_cache: bool) -> InstalledSet:
     """Read the environment that the user most likely means, in uv's order."""
     active, project = active_prefix(), nearest_venv()
     if active and not (project and is_conda_base_active()):
-        return read_environment(with_python_path(find_layout(active)), options)
+        return read_environment(with_python_path(find_layout(active)), options, use_cache)
     # Nobody chose conda's base or kernelscan's own, so they count only if they have GPU packages.
     at_hand = find_layout(active) if active else own_layout()
-    found = read_environment(with_python_path(at_hand), options)
+    found = read_environment(with_python_path(at_hand), options, use_cache)
     if found.errors or any(package.vendors for package in found.packages):
         return found
     if project:
-        return read_environment(with_python_path(find_layout(project)), options)
+        return read_environment(with_python_path(find_layout(project)), options, use_cache)
     nearby = [folder for folder in (".venv", "venv") if os.path.isdir(folder)]
     example = nearby[0] if nearby else "PATH"
     raise UsageError(
@@ -63,59 +70,39 @@ def _read_default(options: ScanOptions) -> InstalledSet:
     )
 
 
-def read_environment(layout: Layout, options: ScanOptions) -> InstalledSet:
-    listing = Listing(layout)
-    tree, distributions = listing.tree, listing.distributions
-    files = _scan(listing, layout.name, options)
-    errors = list(listing.folder.errors)
-    placed = []
-    for package in read_packages(tree, distributions, files, Evidence(sha256_of)):
-        if package.errors:
-            errors += package.errors
-        elif package.distribution:
-            source = package.distribution.location.replace("/", os.sep)
-            placed.append((replace(package.inventory, source=source), package.placement))
-        elif package.inventory.holds_gpu_files:
-            placed.append((replace(package.inventory, source=layout.name), package.placement))
-    unjudged = [
-        Unjudged(distribution.named.title, _SOURCE_NOT_FOUND, may_hold_kernels=False)
-        for distribution in distributions
-        if distribution.is_editable and distribution not in listing.with_source
-    ]
+def read_environment(layout: Layout, options: ScanOptions, use_cache: bool) -> InstalledSet:
+    # Any other choice of names depends on the GPUs or on a workload.
+    use_cache = use_cache and options.naming in (SAMPLE_ONLY, ALL_NAMES)
+    key = key_of(layout, options.all_kernels)
+    last = Snapshot()
+    if use_cache:
+        last = pickles.load(key, Snapshot) or last
+    view = ascii((layout, import_path(layout), os.getcwd()))
+    if last.contents and last.view == view and still_hold(last.stamps):
+        _log.debug("nothing in %s has changed since it was read", layout.name)
+        return replace(_installation(layout, last.contents, ()), snapshot=last.name)
+    # Imported late, because a run that finds nothing changed has no use for it.
+    from kernelscan.sources.installed.scan import EnvironmentScan
+
+    scan = EnvironmentScan(layout, options, last.files)
+    found = _installation(layout, scan.contents, scan.errors)
+    if not use_cache:
+        return found
+    snapshot = scan.snapshot(view)
+    pickles.store(key, snapshot)
+    return replace(found, snapshot=snapshot.name)
+
+
+def _installation(layout: Layout, contents: Contents, errors: Sequence[ReadError]) -> InstalledSet:
+    tree = DiskTree()
+    for path, facts in contents.binaries.items():
+        tree.remember(path, facts)
     site_packages = tree.real_path(layout.own_site) if layout.own_site else None
     return InstalledSet(
         layout.name,
-        tuple(inventory for inventory, _ in placed),
-        tuple(unjudged),
+        tuple(inventory for inventory, _ in contents.packages),
+        contents.unjudged,
         tuple(dict.fromkeys(errors)),
-        origin=describe_origin(layout, distributions),
-        installed=InstalledFiles(tree, tuple(placed), site_packages),
+        origin=describe_origin(layout, contents.installed_by),
+        installed=InstalledFiles(tree, contents.packages, site_packages),
     )
-
-
-def _scan(listing: Listing, source: str, options: ScanOptions) -> list[ScannedFile]:
-    """Read each file once, and keep every name of those that hold compiled code."""
-    files = listing.files()
-    options.progress.expect(source, sum(file.size for file in files))
-    results = listing.folder.map(list(files), partial(_read, source, options), options)
-    scanned = []
-    for (file, names), (facts, error) in zip(files.items(), results, strict=True):
-        if not facts and not error:
-            continue
-        for each in names:
-            path = listing.path_of(each)
-            fallback = Inventory(f"{each.name.partition('/')[0]} (no distribution)")
-            scanned.append(ScannedFile(path, each.name, file, facts, error, fallback, each.outside))
-            if facts:
-                listing.tree.remember(path, facts)
-    return scanned
-
-
-def _read(
-    source: str, options: ScanOptions, file: Member
-) -> tuple[list[FileFacts], ReadError | None]:
-    try:
-        with reading(source):
-            return [facts.moved(file.name, "") for facts in Walker(options).read(file)], None
-    except ReadError as error:
-        return [], error

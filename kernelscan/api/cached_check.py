@@ -1,0 +1,65 @@
+"""The one check, with its result taken from the cache if nothing that it looked at has changed."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kernelscan.model.installation import InstalledSet
+from kernelscan.model.vendors import VENDORS
+from kernelscan.policy.result import Result
+from kernelscan.policy.subject import Include, Subject
+from kernelscan.sources import pickles
+from kernelscan.sources.installed.disk import DiskTree
+from kernelscan.sources.stamps import Stamp, is_settled, still_hold
+
+_log = logging.getLogger(__name__)
+
+
+class _Entry(NamedTuple):
+    """A result, with the stamps of the paths at which the loading check looked."""
+
+    result: Result
+    stamps: Mapping[str, Stamp]
+
+
+def cached_check(subject: Subject, include: Include) -> Result:
+    """Check one subject. Only an environment that has a snapshot in the cache can be spared it."""
+    installation = subject.installation
+    tree = installation.installed.tree if installation.installed else None
+    if not installation.snapshot or subject.old_installation or not isinstance(tree, DiskTree):
+        return _check(subject, include)
+    key, shared = _key(subject, include), _shared(installation)
+    entry = pickles.load(key, _Entry, shared)
+    if entry and still_hold(entry.stamps):
+        _log.debug("the result is from the cache")
+        return entry.result
+    result = _check(subject, include)
+    if all(is_settled(stamp, tree.created) for stamp in tree.stamps.values()):
+        pickles.store(key, _Entry(result, tree.stamps), shared)
+    return result
+
+
+def _check(subject: Subject, include: Include) -> Result:
+    # Imported late, because a result from the cache needs none of the checks.
+    from kernelscan.policy.check import check
+
+    return check([subject], include)
+
+
+def _key(subject: Subject, include: Include) -> str:
+    """All that a check is given. The snapshot stands for the packages."""
+    found, settings = subject.installation, subject.settings
+    host = found.library_path, found.local_library_path, found.origin, os.getcwd()
+    asked = settings, settings.devices, subject.detected, include
+    return f"result {(found.snapshot, host, asked)!a}"
+
+
+def _shared(installation: InstalledSet) -> list[object]:
+    """The objects that a result only refers to: they are large, or are compared by identity."""
+    shared: list[object] = [*VENDORS]
+    for package in installation.packages:
+        shared += [package, *package.libraries, *package.rocm_libraries, *package.binaries]
+    return shared
