@@ -19,6 +19,7 @@ OTHER_WHEELS = (
     "jax_rocm7_pjrt-0.12.0",
 )
 LIBRARY = "torch/lib/libtorch_cuda.so"
+IMPORT_CLICK = [sys.executable, "-c", "import click"]
 
 
 def scan(*arguments):
@@ -57,6 +58,9 @@ def wheels(repeats, rivals):
                     corpus.cuobjdump(),
                 ]
             report(name, compare(commands, repeats))
+    wheel = corpus.wheel(TORCH)
+    commands = {"kernelscan": [KERNELSCAN, "size", wheel], "plain scan": scan(wheel)}
+    report(f"size of {TORCH}", compare(commands, repeats))
 
 
 def installed(environment, repeats, rivals):
@@ -69,7 +73,7 @@ def installed(environment, repeats, rivals):
     for file in files:
         warm(file)
     one = {"kernelscan": scan(site / LIBRARY)}
-    whole = {"kernelscan": scan("env", environment)}
+    whole = {"kernelscan": scan("env", environment, "--no-cache")}
     if rivals:
         one["cuobjdump"] = [corpus.cuobjdump(), "--list-elf", site / LIBRARY]
         # It exits with an error for a file whose fatbins it cannot see.
@@ -82,12 +86,25 @@ def installed(environment, repeats, rivals):
         report("installed libtorch_cuda.so, once", compare(rival, 1, exit_codes=(0,)))
 
 
+def cached(environment, repeats):
+    """An environment that has not changed, against its first run."""
+    call = "import kernelscan; kernelscan.scan_environment({!r}, cache={}).check('RTX 5090')"
+    for case, again, first in (
+        ("env again", scan("env", environment), scan("env", environment, "--no-cache")),
+        (
+            "the API again",
+            [sys.executable, "-c", call.format(str(environment), True)],
+            [sys.executable, "-c", call.format(str(environment), False)],
+        ),
+    ):
+        compare({"filling the cache": again}, 2)
+        commands = {"kernelscan": again, "first run": first, "import click": IMPORT_CLICK}
+        report(case, compare(commands, repeats))
+
+
 def start_up(repeats):
     sample = next(ROOT.glob("sample_wheels/runs_everywhere-*.whl"))
-    commands = {
-        "kernelscan": [KERNELSCAN, sample],
-        "import click": [sys.executable, "-c", "import click"],
-    }
+    commands = {"kernelscan": [KERNELSCAN, sample, "--no-config"], "import click": IMPORT_CLICK}
     report("sample wheel", compare(commands, 10 * repeats))
 
 
@@ -101,6 +118,7 @@ def main():
     wheels(arguments.repeats, not arguments.no_rivals)
     if arguments.environment:
         installed(arguments.environment, arguments.repeats, not arguments.no_rivals)
+        cached(arguments.environment, arguments.repeats)
 
 
 if __name__ == "__main__":

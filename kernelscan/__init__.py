@@ -40,6 +40,7 @@ _MODULES = (
     "checks.verdict",
     "policy.settings",
     "policy.result",
+    "policy.size_result",
     "api.results",
     "api.functions",
     "api.policy",

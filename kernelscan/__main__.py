@@ -22,7 +22,11 @@ def run() -> None:
     gc.set_threshold(100_000)
     from kernelscan.cli.main import main
 
-    main(prog_name="kernelscan")
+    try:
+        main(prog_name="kernelscan")
+    finally:
+        # Spares the collection at exit.
+        gc.freeze()
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def streamed(data, chunk=1 << 18, with_tables=True):
             yield data[start : start + chunk]
 
     window = StreamWindow(chunks, len(data))
-    found = read_file(window, identify(data), "x", with_tables=with_tables).binary
+    found = read_file(window, identify(data), "x", with_tables=with_tables).facts.binary
     return found, len(readings)
 
 

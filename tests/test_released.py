@@ -34,7 +34,12 @@ def within(old, new, path=""):
 
 
 def is_corrected(release, name, difference):
-    """Since 0.1.0, an Orin is judged on JetPack 6, and a compiler makes no package `partial`."""
+    """Since 0.1.0, an Orin is judged on JetPack 6, and a compiler makes no package `partial`.
+
+    Since 0.2.0, a pass that rests on cuda-compat has a note.
+    """
+    if name == "compat":
+        return "[] became [{'rule': 'forward-compatibility', 'severity': 'note'" in difference
     in_matrix = "/matrix/15/" in difference or (name == "mixed" and "/matrix/" in difference)
     return release == "0.1.0" and in_matrix and "became" in difference
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -52,7 +51,7 @@ def _check(subject: Subject, include: Include) -> Result:
 def _key(subject: Subject, include: Include) -> str:
     """All that a check is given. The snapshot stands for the packages."""
     found, settings = subject.installation, subject.settings
-    host = found.library_path, found.local_library_path, found.origin, os.getcwd()
+    host = found.library_path, found.local_library_path, found.origin
     asked = settings, settings.devices, subject.detected, include
     return f"result {(found.snapshot, host, asked)!a}"
 

@@ -175,7 +175,9 @@ class Report:
         include = needed_for([format], detail)
         # Most reports are never rendered, so the first check left out the costly details.
         result = self._result if include == self._include else self._checked(include)
-        return render(result, format, detail)
+        # The command prints these on standard error.
+        unread = self._unread_lines if format == "text" else []
+        return "".join(f"{line}\n" for line in unread) + render(result, format, detail)
 
     def _checked(self, include: Include) -> Result:
         if len(self._subjects) == 1:
@@ -192,7 +194,7 @@ class Report:
 
     def __str__(self) -> str:
         lines = [f"{self._title} {'passed' if self else 'failed'}"]
-        lines += [plain(f"could not read {error}") for error in self._result.errors]
+        lines += self._unread_lines
         last_verdict = None
         for package, diagnostic in self._result.for_reader().diagnostics_by_package:
             if not diagnostic.fails:
@@ -204,6 +206,10 @@ class Report:
                 last_verdict = verdict
             lines.append(str(diagnostic.finding))
         return "\n".join(lines)
+
+    @property
+    def _unread_lines(self) -> list[str]:
+        return [plain(f"Could not read {error}") for error in self._result.errors]
 
     @property
     def _title(self) -> str:

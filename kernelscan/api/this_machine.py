@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Sequence
 
 from kernelscan.api.results import Report
 from kernelscan.devices import naming
 from kernelscan.devices.nvidia.local import NoLocalGpuError
-from kernelscan.errors import KernelscanError, ReadError, reading
+from kernelscan.errors import ReadError
 from kernelscan.model.installation import InstalledSet
 from kernelscan.policy.settings import Ignore, Settings
 from kernelscan.policy.subject import Subject
 from kernelscan.sources import requests
 from kernelscan.sources.reader import IndexOptions, Reader
+
+_log = logging.getLogger(__name__)
 
 
 def check_this_machine(
@@ -30,11 +33,10 @@ def check_this_machine(
     """
     settings = Settings(fail_on=fail_on, max_stall=max_stall, ignore=ignore)
     try:
-        with reading(sys.prefix):
-            reader = Reader(index=IndexOptions(use_cache=cache))
-            installation = reader.installation(requests.RunningPython())
-            return Report([_on_local_gpus(installation, settings)])
-    except KernelscanError as error:
+        reader = Reader(index=IndexOptions(use_cache=cache))
+        return Report([_on_local_gpus(reader.installation(requests.RunningPython()), settings)])
+    except Exception as error:  # Whatever is odd here, the application must still start.
+        _log.debug("the check of this machine ended early", exc_info=True)
         unread = error if isinstance(error, ReadError) else ReadError(str(error), sys.prefix)
         return Report([Subject(InstalledSet(sys.prefix, (), errors=(unread,)), settings)])
 

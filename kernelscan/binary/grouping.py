@@ -82,6 +82,8 @@ def _group(
     modules: Sequence[Module], placement: Placement, all_names: bool
 ) -> list[tuple[ModuleGroup, list[Module]]]:
     """Each group with its modules, the largest first."""
+    if not modules:
+        return []
     alike: dict[tuple[tuple[Image, ...], bool, bool], list[Module]] = defaultdict(list)
     for module in modules:
         if len(module.images) > 1:
@@ -123,6 +125,8 @@ def _with_families(
     Reading every name can mean inflating the file again, so it is left out where it cannot matter.
     Bare images form sets across files, so theirs are always read.
     """
+    if not grouped:
+        return ()
     built_for = {group.machine_archs for group, _ in grouped if group.has_kernels}
     groups = []
     for group, members in grouped:
@@ -162,6 +166,8 @@ def _names(modules: Sequence[Module], all_names: bool) -> tuple[str, ...]:
     """The names that reports show. Its order spreads a sample over the modules."""
     # One name from each module shows more than several instances of one template.
     samples = [module.contents.kernels for module in modules if module.contents.kernels]
+    if len(samples) == 1:
+        return tuple(dict.fromkeys(samples[0]))[: None if all_names else NAMES_PER_GROUP]
     first = samples[:_CLOSELY_SAMPLED_MODULES]
     spread = []
     for index in range(SAMPLED_NAMES):
@@ -175,8 +181,8 @@ def _names(modules: Sequence[Module], all_names: bool) -> tuple[str, ...]:
 def _toolkit(modules: Sequence[Module]) -> Version | None:
     """The newest toolkit of the commonest major version: a library can embed others' cubins."""
     seen = [module.contents.toolkit for module in modules if module.contents.toolkit]
-    if not seen:
-        return None
+    if len(seen) < 2:
+        return seen[0] if seen else None
     majors = Counter(major for major, _ in seen)
     usual = max(majors, key=lambda major: (majors[major], major))
     return max(version for version in seen if version[0] == usual)

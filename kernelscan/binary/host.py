@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, Protocol
 
@@ -55,8 +54,7 @@ class Links(NamedTuple):
     tables: ElfTables | PeTables | None = None
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(NamedTuple):
     """A binary's sections of device code, its loaded ranges and its kind."""
 
     regions: tuple[Region, ...] = ()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,10 +62,7 @@ class _ScanByDefault(click.Group):
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         _tune_own_process()
-        try:
-            return self.main(*args, **options)
-        finally:
-            gc.freeze()  # Spares the collection at exit.
+        return self.main(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         with _exit_codes(), warnings_on_standard_error():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kernelscan.devices.naming import AnyDevice, AnyGpu, device_of
@@ -32,8 +31,7 @@ class Pool(NamedTuple):
         return self.gpu.vendor if self.gpu else self.maker
 
 
-@dataclass(frozen=True)
-class Fleet:
+class Fleet(NamedTuple):
     """The nodes of one listing."""
 
     source: str
@@ -65,7 +63,7 @@ class Fleet:
             return self
         left_out = set(self.others).union(*(pool.nodes for pool in self.pools))
         left_out.difference_update(*(pool.nodes for pool in kept))
-        return replace(self, pools=kept, others=tuple(sorted(left_out)))
+        return self._replace(pools=kept, others=tuple(sorted(left_out)))
 
     @property
     def unknown(self) -> list[str]:

@@ -45,8 +45,7 @@ def string_at(strings: bytes, offset: int) -> str:
     return strings[offset : strings.find(0, offset)].decode(SYMBOL_ENCODING)
 
 
-@dataclass(frozen=True)
-class StringTable:
+class StringTable(NamedTuple):
     """An ELF string table, in compressed blocks of STRING_BLOCK_BYTES."""
 
     blocks: tuple[bytes, ...]

@@ -101,7 +101,7 @@ def _code(
     return VendorCode(
         libraries=tuple(libraries),
         condensed=tuple(condensed),
-        builds=tuple(variants.group_builds(package)) if is_wheel else (),
+        builds=tuple(variants.group_builds(package)) if is_wheel and include.builds else (),
         versions=_cuda_versions(package) if vendor is NVIDIA else _rocm_versions(package),
         matrix=tuple(matrix),
         installable_matrix=tuple(installable(matrix, package)),

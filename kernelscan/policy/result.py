@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kernelscan.checks.verdict import Finding, InstallationVerdict, Releases, Severity, Verdict
 from kernelscan.devices.fleet import Fleet
@@ -14,8 +14,10 @@ from kernelscan.model.needs import Need, TorchBuild, products
 from kernelscan.model.targets import Target
 from kernelscan.model.vendors import Vendor
 from kernelscan.policy.settings import Ignore, Settings
-from kernelscan.policy.size_result import SizeDiff, SizeResult
 from kernelscan.wording import joined
+
+if TYPE_CHECKING:
+    from kernelscan.policy.size_result import SizeDiff, SizeResult
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class VendorCode(NamedTuple):
     libraries: tuple[LibraryInfo, ...]
     # The same, with loose files as one library where there are many.
     condensed: tuple[LibraryInfo, ...]
-    # For a wheel: each judged library with its alternative builds.
+    # For a wheel, if `Include.builds` asked for it: each library with its alternative builds.
     builds: tuple[tuple[Library, ...], ...]
     # The CUDA or ROCm versions that it was built with, from the oldest.
     versions: tuple[str, ...]

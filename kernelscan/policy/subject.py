@@ -96,3 +96,5 @@ class Include(NamedTuple):
     all_kernels: bool = False
     # Which of a library's modules are specialised.
     module_kinds: bool = False
+    # Which of a wheel's libraries are alternatives to each other.
+    builds: bool = False

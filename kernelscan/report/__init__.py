@@ -35,7 +35,9 @@ def needed_for(formats: Collection[str], detail: Detail) -> Include:
         matrices = Matrices.WITHOUT_GATE
     else:
         matrices = Matrices.NONE
-    return Include(matrices, all_kernels=detail.all_kernels, module_kinds=detail.verbose)
+    return Include(
+        matrices, detail.all_kernels, module_kinds=detail.verbose, builds="html" in formats
+    )
 
 
 def render(result: Result, output_format: str, detail: Detail) -> str:

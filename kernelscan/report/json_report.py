@@ -5,9 +5,6 @@ from __future__ import annotations
 import json
 
 from kernelscan.checks.verdict import InstallationVerdict, Releases, Verdict
-from kernelscan.devices.amd.gpus import AmdGpu
-from kernelscan.devices.host_lists import machines
-from kernelscan.devices.naming import AnyGpu
 from kernelscan.model import stored
 from kernelscan.model.inventory import NAMES_PER_GROUP, common_use, dotted
 from kernelscan.model.needs import Need
@@ -23,8 +20,9 @@ from kernelscan.policy.result import (
     Search,
     Suggestion,
 )
-from kernelscan.policy.size_result import Effect, Plan, SizeDiff, SizeResult
 from kernelscan.report.document import Detail
+from kernelscan.report.json_size import growth_entry, size_fields
+from kernelscan.report.json_values import gpu_entry, node_fields
 from kernelscan.version import SCHEMA_VERSION, __version__
 
 
@@ -60,7 +58,7 @@ def render(result: Result, detail: Detail) -> str:
     if result.search:
         document["search"] = _search(result.search)
     if result.size:
-        document |= _size(result.size)
+        document |= size_fields(result.size)
     return json.dumps(document, indent=2) + "\n"
 
 
@@ -130,21 +128,6 @@ def _releases(needed: Releases | None) -> Json:
     }
 
 
-def _gpu(gpu: AnyGpu) -> Json:
-    entry = {"name": gpu.name, "compute_capability": gpu.compute_capability}
-    if isinstance(gpu, AmdGpu):
-        entry |= {"vendor": "amd", "target": gpu.isa}
-    return entry
-
-
-def _nodes(verdict: Verdict) -> Json:
-    return (
-        {"nodes": verdict.nodes, "node_count": len(machines(verdict.nodes))}
-        if verdict.nodes
-        else {}
-    )
-
-
 def _cache_remedy(verdict: Verdict) -> Json:
     remedy = verdict.cache_remedy
     if remedy is None:
@@ -154,9 +137,9 @@ def _cache_remedy(verdict: Verdict) -> Json:
 
 def _verdict(verdict: Verdict, package: PackageResult) -> Json:
     return {
-        "gpu": _gpu(verdict.gpu),
+        "gpu": gpu_entry(verdict.gpu),
         "driver": verdict.driver,
-        **_nodes(verdict),
+        **node_fields(verdict),
         "local": verdict.local,
         "outcome": verdict.outcome,
         "summary": verdict.summary,
@@ -194,75 +177,16 @@ def _finding(diagnostic: Diagnostic) -> Json:
     }
 
 
-def _size(size: SizeResult) -> Json:
-    targets = [
-        {
-            "target": str(row.target),
-            "bytes": row.bytes,
-            "if_dropped": [_effect(effect) for effect in row.effects],
-        }
-        for row in size.targets
-    ]
-    parts = {"bytes": size.bytes, "other_bytes": size.other_bytes, "targets": targets}
-    entry: Json = {"size": parts | {"is_estimate": size.is_estimate}}
-    if size.plan or size.limit is not None:
-        entry["plan"] = _plan(size.plan)
-    if size.smallest:
-        entry |= {"smallest_plan": _plan(size.smallest), "compromise": _plan(size.compromise)}
-    return entry
-
-
-def _effect(effect: Effect) -> Json:
-    return {
-        "gpu": _gpu(effect.after.gpu),
-        "old": effect.before.outcome,
-        "new": effect.after.outcome,
-        "falls_back_to": list(map(str, effect.fallback)),
-        "is_lost": effect.is_lost,
-    }
-
-
-def _plan(plan: Plan | None) -> Json | None:
-    if plan is None:
-        return None
-    verdicts = [
-        {
-            "gpu": _gpu(verdict.gpu),
-            "driver": verdict.driver,
-            **_nodes(verdict),
-            "outcome": verdict.outcome,
-            "summary": verdict.summary,
-            "stall_seconds": verdict.stall_seconds,
-        }
-        for verdict in plan.verdicts
-    ]
-    return {
-        "targets": plan.targets,
-        "bytes": plan.bytes,
-        "arch_list": plan.arch_list,
-        "verdicts": verdicts,
-        "is_estimate": plan.is_estimate,
-        "variables": dict(plan.variables),
-        "changes": [_effect(effect) for effect in plan.effects],
-    }
-
-
-def _size_diff(size: SizeDiff | None) -> Json | None:
-    if size is None:
-        return None
-    return {
-        "old": size.old,
-        "new": size.new,
-        "targets": [row._asdict() for row in size.targets],
-        "libraries": [row._asdict() for row in size.files],
-    }
-
-
 def _diff(diff: Diff) -> Json:
     return {
         "baseline": {"name": diff.old.name, "version": diff.old.version, "source": diff.old.source},
         "gpus": [
-            {"gpu": _gpu(c.new.gpu), "old": c.old.outcome, "new": c.new.outcome, "worse": c.worse}
+            {
+                "gpu": gpu_entry(c.new.gpu),
+                "old": c.old.outcome,
+                "new": c.new.outcome,
+                "worse": c.worse,
+            }
             for c in diff.gpus
         ],
         "libraries": [
@@ -276,15 +200,15 @@ def _diff(diff: Diff) -> Json:
         ],
         "target_bytes": {size.target: {"old": size.old, "new": size.new} for size in diff.sizes},
         "new_needs": [_need(need) for need in diff.new_needs],
-        "size": _size_diff(diff.size),
+        "size": growth_entry(diff.size),
     }
 
 
 def _overall(overall: InstallationVerdict) -> Json:
     return {
-        "gpu": _gpu(overall.gpu),
+        "gpu": gpu_entry(overall.gpu),
         "driver": overall.driver,
-        **_nodes(overall),
+        **node_fields(overall),
         "outcome": overall.outcome,
         "at_fault": overall.at_fault,
         "stall_seconds": overall.stall_seconds,

@@ -17,7 +17,6 @@ from kernelscan.policy.result import (
     Result,
     Search,
 )
-from kernelscan.policy.size_result import SizeResult
 from kernelscan.report import fleet, tables
 from kernelscan.report.answer import InstallationAnswer, loading_answers
 from kernelscan.report.cache_remedy import cache_remedy
@@ -51,7 +50,7 @@ def compose(result: Result, detail: Detail) -> list[Block]:
     blocks: list[Block] = [Unreadable(str(error)) for error in result.errors]
     blocks += fleet.fleet_summary(result)
     if result.size:
-        blocks += _size(result, result.size, detail)
+        blocks += _size(result, detail)
     elif result.search:
         blocks += _search(result, result.search, detail)
     elif result.installation:
@@ -374,9 +373,11 @@ def _next_step(result: Result, installation: InstallationResult, detail: Detail)
         yield Paragraph([" ".join(hints)])
 
 
-def _size(result: Result, size: SizeResult, detail: Detail) -> Iterator[Block]:
+def _size(result: Result, detail: Detail) -> Iterator[Block]:
     from kernelscan.report.size import size_report
 
+    size = result.size
+    assert size
     yield from size_report(result.packages[0].package, size, detail)
     # Where no set fits, the report has begun with that.
     failures = [each for each in result.shared if each.fails and not size.smallest]

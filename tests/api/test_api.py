@@ -70,7 +70,8 @@ def test_scan_stays_local(index):
 
 def test_a_diff_renders_as_the_command_prints(cli):
     old, new = b.sample("ptx_jit"), b.sample("no_kernel_image")
-    report = kernelscan.diff(kernelscan.scan(old), new)
+    assert not kernelscan.diff(kernelscan.scan(old), new)
+    report = kernelscan.diff(old, new)
     assert (report.passed, {f.rule for f in report.failures}) == (False, {"regression"})
     for name in ("text", "json", "markdown", "sarif", "junit", "github"):
         assert report.render(name) == cli("diff", old, new, "--format", name).stdout

@@ -68,8 +68,9 @@ def test_stream_window_gives_the_bytes_at_any_offset(data, size, draw):
 def test_lz4_prefix_agrees_with_the_library(parts, length):
     data = b"".join(parts)
     packed = lz4.block.compress(data, store_size=False)
-    assert compression.lz4_prefix(packed, length) == data[:length]
-    assert data.startswith(compression.lz4_prefix(packed[:length], len(data)))
+    for prefix in (compression.lz4_prefix, compression._lz4_prefix_in_python):
+        assert prefix(packed, length) == data[:length]
+        assert data.startswith(prefix(packed[:length], len(data)))
 
 
 @pytest.mark.parametrize(

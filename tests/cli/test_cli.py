@@ -121,7 +121,6 @@ def test_a_local_scan_imports_no_network_library():
     lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "kernelscan.binary.elf" in imported
-    # Not socket: pyelftools imports pdb, which imports it from Python 3.14 on.
     assert not imported & {
         "kernelscan.sources.index",
         "requests",
@@ -130,6 +129,9 @@ def test_a_local_scan_imports_no_network_library():
         "http",
         "msgspec",
         "lief",
+        "socket",
+        "packaging",
+        "kernelscan.sources.files.sizes",
     }
 
 

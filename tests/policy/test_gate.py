@@ -236,7 +236,7 @@ def test_each_wheel_is_compared_with_its_own_platform(report, make_wheel, cli):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_saved_report_is_as_good_as_the_wheel(cli, report, encoding):
     old, new = b.sample("runs_everywhere"), b.sample("missing_target")
-    Path("old.json").write_text(cli(old, "--format", "json").stdout, encoding)
+    Path("old.json").write_text(cli("size", old, "--format", "json").stdout, encoding)
     assert report("diff", "old.json", new, exit_code=1) == report("diff", old, new, exit_code=1)
 
 

@@ -260,7 +260,7 @@ def test_an_image_is_judged_with_its_own_override(report):
 
 def test_a_cached_layer_keeps_its_amd_facts():
     facts = [
-        read_file(BytesWindow(data), Format.ELF, "")
+        read_file(BytesWindow(data), Format.ELF, "").facts
         for data in (
             r.library("gfx90a:xnack-"),
             r.library(b"broken"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from kernelscan.devices.nvidia.tables import Toolkit, capabilities, toolkits
@@ -63,6 +64,7 @@ def of_toolkit(toolkit: Toolkit) -> Driver:
     return Driver(str(toolkit.branch), toolkit.branch, toolkit.cuda, toolkit.ptx_isa)
 
 
+@cache
 def branches_for(arch: int) -> list[Driver]:
     """The branch that first supported a GPU, and every one that came with a toolkit, in order."""
     numbers = {toolkit.branch for toolkit in toolkits()}
@@ -116,6 +118,7 @@ def from_cuda(name: str, cuda: Version) -> Driver:
     return of_toolkit(known[-1])._replace(name=name)
 
 
+@lru_cache(maxsize=256)
 def _from_number(name: str, number: int) -> Driver:
     """The driver whose version starts with this number."""
     if number >= toolkits()[-1].branch + _BRANCH_WIDTH:

@@ -17,7 +17,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _THREADS_PAY_ABOVE = 4 * limits.MIB
-_READ_AHEAD_CHUNKS = 4
+# Modules are dense in some parts of a file and absent in others, which this evens out.
+_READ_AHEAD_CHUNKS = 16
 
 
 class Progress:

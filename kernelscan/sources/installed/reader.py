@@ -77,7 +77,8 @@ def read_environment(layout: Layout, options: ScanOptions, use_cache: bool) -> I
     last = Snapshot()
     if use_cache:
         last = pickles.load(key, Snapshot) or last
-    view = ascii((layout, import_path(layout), os.getcwd()))
+    # Paths can be relative to the working folder.
+    view = ascii((layout, [(entry, os.path.abspath(entry.path)) for entry in import_path(layout)]))
     if last.contents and last.view == view and still_hold(last.stamps):
         _log.debug("nothing in %s has changed since it was read", layout.name)
         return replace(_installation(layout, last.contents, ()), snapshot=last.name)

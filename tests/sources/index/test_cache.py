@@ -21,7 +21,7 @@ def test_the_cache(index, report, monkeypatch):
     for damaged in (b"", b"[]", entry.read_bytes().replace(b"sm_80", b"sm_90")):
         entry.write_bytes(damaged)
         assert [downloads(), downloads()] == [True, False]
-    monkeypatch.setattr("kernelscan.sources.index.cache.READER_VERSION", "next")
+    monkeypatch.setattr("kernelscan.sources.cache.READER_VERSION", "next")
     assert downloads()
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from kernelscan.checks.kernels import exemptions, stall, variants
 from kernelscan.checks.kernels.context import PackageContext
@@ -25,8 +25,7 @@ from kernelscan.devices.nvidia.device import Device
 from kernelscan.model.inventory import Inventory, Library, Version
 
 
-@dataclass(frozen=True)
-class Assessment:
+class Assessment(NamedTuple):
     """An outcome, with the libraries and compilers that it follows from."""
 
     outcome: Outcome
@@ -56,7 +55,7 @@ def assess(
     compilers = choose_compilers(package, device, context, strict=True)
     exact = _assessment(package, every, compilers, device)
     # Counting every build must not let one that is never loaded stand in for one that is.
-    return replace(exact, outcome=max(exact.outcome, inferred.outcome))
+    return exact._replace(outcome=max(exact.outcome, inferred.outcome))
 
 
 def _assessment(

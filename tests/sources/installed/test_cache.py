@@ -1,0 +1,190 @@
+"""The cache of an environment. It may cost time, and never gives another answer."""
+
+import os
+import pickle
+import time
+from pathlib import Path
+
+import pytest
+
+import kernelscan
+from kernelscan import limits
+from kernelscan.policy import check
+from kernelscan.sources import cache, pickles, stamps
+from kernelscan.sources.files.walker import Walker
+from tests import builders as b
+from tests import rocm_builders as r
+from tests.checks.loader import stacks
+from tests.link_builders import shared_object
+from tests.systems import needs_linux, needs_symlinks
+
+SITE = stacks.SITE
+GOOD, BAD = b.library("sm_90"), b.library("sm_80")
+
+
+@pytest.fixture(autouse=True)
+def work(monkeypatch):
+    """The names of the files that a run reads, and "check" if it judges anew."""
+    done = []
+    read, judge = Walker.read, check.check
+    monkeypatch.setattr(Walker, "read", lambda *a: done.append(a[1].name) or read(*a))
+    monkeypatch.setattr(check, "check", lambda *a, **k: done.append("check") or judge(*a, **k))
+    monkeypatch.setattr(stamps, "_USUAL_TICK", 10**7)
+    b.write("venv/pyvenv.cfg", "")
+    b.install(SITE, "one", {"one/_C.so": GOOD})
+    b.install(SITE, "two", {"two/_C.so": GOOD})
+    return done
+
+
+@pytest.fixture
+def run(cli, work):
+    """Runs `env` once the clock has moved on, and checks it against a run without the cache."""
+
+    def run(*flags, gpu="H100"):
+        time.sleep(0.03)
+        expected = cli("env", "venv", "--gpu", gpu, "--no-cache", *flags)
+        work.clear()
+        result = cli("env", "venv", "--gpu", gpu, *flags)
+        assert (result.exit_code, result.output) == (expected.exit_code, expected.output)
+        return result.exit_code
+
+    return run
+
+
+@pytest.mark.parametrize("flags", [[], ["-v"], ["--format=json"], ["--format=html"]])
+@pytest.mark.parametrize("gpu", ["H100", "MI300X"])
+def test_nothing_is_read_or_judged_twice(run, work, flags, gpu):
+    b.install(SITE, "amd", {"amd/_C.so": r.library("gfx942")})
+    stacks.install_torch()
+    run(*flags, gpu=gpu)
+    assert "one/_C.so" in work
+    run(*flags, gpu=gpu)
+    assert work == []
+
+
+def test_the_api_has_the_same_cache(work):
+    time.sleep(0.03)
+    first = kernelscan.scan_environment("venv").check("A100")
+    work.clear()
+    again = kernelscan.scan_environment("venv")
+    assert (again.check("A100"), work) == (first, [])
+    assert (again.check("H100").outcome, work) == ("native", ["check"])
+
+
+def test_only_the_package_that_changed_is_read_again(run, work):
+    run()
+    b.install(SITE, "two", {"two/_C.so": BAD})
+    assert run() == 1
+    assert [name for name in work if not name.startswith("two")] == ["check"]
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_file_of_the_same_size_and_an_old_time_is_a_change(run, in_place):
+    path = f"{SITE}/one/_C.so"
+    assert (run(), len(GOOD)) == (0, len(BAD))
+    old = os.stat(path)
+    b.write(path if in_place else "new", BAD)
+    if not in_place:
+        os.replace("new", path)
+    os.utime(path, ns=(old.st_atime_ns, old.st_mtime_ns))
+    assert run() == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda: b.install(SITE, "three", {"three/_C.so": BAD}),
+        lambda: b.write(f"{SITE}/one/deep/new.so", BAD),
+        lambda: [os.remove(f"{SITE}/{name}/_C.so") for name in ("one", "two")],
+        lambda: b.write(f"{SITE}/source.pth", os.path.abspath("source")),
+    ],
+    ids=["a package", "a file", "a deletion", "a .pth file"],
+)
+def test_other_changes(run, change):
+    b.write("source/mine/_C.so", BAD)
+    assert run() == 0
+    change()
+    assert run() == 1
+
+
+@needs_symlinks
+def test_a_link_that_comes_to_life(run):
+    os.symlink(os.path.abspath("elsewhere.so"), f"{SITE}/one/link.so")
+    assert run() == 0
+    b.write("elsewhere.so", BAD)
+    assert run() == 1
+
+
+def test_the_library_path_and_what_lies_on_it(run):
+    stacks.install("onnxruntime_gpu", stacks.onnxruntime())
+    b.write("with/libcublas.so.12", shared_object("libcublas.so.12"))
+    os.mkdir("without")
+    assert [run("--library-path", each) for each in ("with", "without", "with")] == [0, 1, 0]
+    os.replace("with/libcublas.so.12", "without/libcublas.so.12")
+    assert [run("--library-path", each) for each in ("with", "without")] == [1, 0]
+
+
+def test_other_settings_get_another_result(run):
+    flags = [], ["--driver=470"], ["--driver=470", "--fail-on=never"]
+    assert [run(*each) for each in flags] == [0, 1, 0]
+
+
+def test_a_new_kernelscan_reads_everything_again(run, work, monkeypatch):
+    run()
+    monkeypatch.setattr(pickles, "_own_build", lambda: "the next")
+    run()
+    assert {"one/_C.so", "two/_C.so", "check"} <= set(work)
+
+
+def test_a_file_that_has_just_changed_is_not_trusted(run, work, monkeypatch):
+    monkeypatch.setattr(stamps, "_USUAL_TICK", 10**12)
+    monkeypatch.setattr(stamps, "_LONGEST_TICK", 10**12)
+    run()
+    run()
+    assert "one/_C.so" in work
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"one", b"two")]
+)
+def test_a_damaged_cache(run, work, damage):
+    run()
+    for path in Path("cache").glob("*/*"):
+        path.write_bytes(damage(path.read_bytes()))
+    assert (run(), "one/_C.so" in work) == (0, True)
+
+
+def test_a_cache_that_cannot_be_written(run):
+    b.write("cache", "a file in its place")
+    assert [run(), run()] == [0, 0]
+
+
+@needs_linux("the owners of files")
+def test_another_users_entry_is_not_read(monkeypatch):
+    cache.store("key", b"data")
+    assert cache.load("key") == b"data"
+    path = cache._path("key")
+    monkeypatch.setattr(cache, "_path", lambda key: path)
+    monkeypatch.setattr(os, "getuid", lambda: path.stat().st_uid + 1)
+    assert cache.load("key") is None
+
+
+def test_an_entry_can_run_nothing():
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, ("made",)
+
+    cache.store("key", pickle.dumps(MakesAFolder()))
+    assert (pickles.load("key", object), os.path.exists("made")) == (None, False)
+
+
+def test_the_cache_is_bounded_and_removes_only_its_own_oldest_files(monkeypatch):
+    monkeypatch.setattr(limits, "CACHE_BYTES", 2500)
+    b.write("cache/reader-1/notes.txt", bytes(9000))
+    for key in "abc":
+        cache.store(key, bytes(1000))
+        time.sleep(0.03)
+        cache.load("a")
+        time.sleep(0.03)
+    assert [cache.load(key) is not None for key in "abc"] == [True, False, True]
+    assert os.path.exists("cache/reader-1/notes.txt")
