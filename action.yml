@@ -14,6 +14,8 @@ inputs:
     description: recompile, jit, partial, fails or never.
   max-stall:
     description: The longest allowed stall, in seconds.
+  max-size:
+    description: The largest allowed wheel, such as 100MB.
   baseline:
     description: A wheel, saved JSON report, URL or requirement to compare with.
   config:
@@ -38,6 +40,7 @@ runs:
         REQUIRE: ${{ inputs.require }}
         FAIL_ON: ${{ inputs.fail-on }}
         MAX_STALL: ${{ inputs.max-stall }}
+        MAX_SIZE: ${{ inputs.max-size }}
         BASELINE: ${{ inputs.baseline }}
         CONFIG: ${{ inputs.config }}
         SARIF: ${{ inputs.sarif }}
@@ -54,4 +57,4 @@ runs:
           ${GPU:+"--gpu=$GPU"} ${DRIVER:+"--driver=$DRIVER"} ${REQUIRE:+"--require=$REQUIRE"} \
           ${FAIL_ON:+"--fail-on=$FAIL_ON"} ${MAX_STALL:+"--max-stall=$MAX_STALL"} \
           ${BASELINE:+"--baseline=$BASELINE"} ${CONFIG:+"--config=$CONFIG"} \
-          ${SARIF:+"--also=sarif=$SARIF"} -- "${wheels[@]}"
+          ${MAX_SIZE:+"--max-size=$MAX_SIZE"} ${SARIF:+"--also=sarif=$SARIF"} -- "${wheels[@]}"

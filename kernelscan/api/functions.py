@@ -9,6 +9,7 @@ from kernelscan.api import inputs, jobs
 from kernelscan.api.inputs import Folders, Path, Source, Traces
 from kernelscan.api.results import Installation, Package, Report, as_package
 from kernelscan.arguments import DriverName, GpuNames, expect, gpu_texts, one_or_many
+from kernelscan.devices.catalog import KnownGpu, known_gpus
 from kernelscan.errors import ReadError, UsageError
 from kernelscan.policy.layered_settings import LayeredSettings
 from kernelscan.policy.settings import Ignore
@@ -172,9 +173,15 @@ def diff(
     settings = LayeredSettings(
         {"gpus": gpus, "driver": driver, "strict": strict, "ignore": ignore, "fleet": fleet}
     )
-    if isinstance(old, Installation) and isinstance(new, Installation):
-        return Report([jobs.installation_to_diff(old._facts, new._facts, settings)])
+    if isinstance(old, Installation) or isinstance(new, Installation):
+        before, after = inputs.installation_to_compare(old), inputs.installation_to_compare(new)
+        return Report([jobs.installation_to_diff(before, after, settings)])
     return Report(jobs.wheels_to_diff(inputs.to_compare(old), inputs.to_compare(new), settings))
+
+
+def gpus(text: str = "") -> list[KnownGpu]:
+    """The known GPUs, or those that match a name, an architecture or a compute capability."""
+    return known_gpus(expect(text, str, "text", 'a string such as "5070"'))
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:

@@ -7,12 +7,13 @@ import os
 from collections.abc import Sequence
 from typing import IO, Any
 
-from kernelscan.api.results import Package
+from kernelscan.api.results import Installation, Package
 from kernelscan.arguments import expect, one_or_many, wrong_type
 from kernelscan.binary.module import every_module
 from kernelscan.errors import UsageError
+from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import Inventory
-from kernelscan.sources import requests
+from kernelscan.sources import requests, saved_report
 from kernelscan.sources.files.work import ScanOptions
 from kernelscan.sources.reader import Found, IndexOptions, Reader
 
@@ -74,6 +75,15 @@ def to_compare(source: Any) -> list[Inventory]:
         return [source]
     request = local_request(source, accept_reports=True)
     return complete(reader(all_kernels=True).with_sizes().packages([request])).packages
+
+
+def installation_to_compare(source: Any) -> InstalledSet:
+    """The facts of an Installation, or those of the saved report of one."""
+    if isinstance(source, Installation):
+        return source._facts
+    if isinstance(source, str | os.PathLike):
+        return saved_report.read_installation(os.fsdecode(source))
+    raise UsageError("an Installation is compared with another, or with the saved report of one")
 
 
 def complete(found: Found) -> Found:

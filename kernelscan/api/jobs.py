@@ -6,6 +6,7 @@ Each job imports the check itself, because a result from the cache needs none.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from kernelscan.policy.result import Result
 from kernelscan.policy.subject import Include, Subject
 from kernelscan.sources import requests
 from kernelscan.sources.reader import Reader
+from kernelscan.wording import without_secrets
 
 
 class Context(NamedTuple):
@@ -86,11 +88,16 @@ def check_installation(
 
 
 def _installation_baseline(given: Sequence[str]) -> requests.InstallationRequest | None:
-    request = requests.installation(given[0]) if len(given) == 1 else None
-    if given and not request:
+    if not given:
+        return None
+    if len(given) > 1:
+        raise UsageError("an installation has one baseline; give --baseline only once")
+    request = requests.earlier_installation(given[0])
+    if request is None:
+        problem = "is none of these" if os.path.exists(given[0]) else "does not exist"
         raise UsageError(
-            "baselines that are wheels are for your own wheels; that of an installation is one "
-            "image, environment or lock file"
+            "the baseline of an installation is its saved JSON report, or an environment, an "
+            f"image or a lock file, and {without_secrets(given[0])} {problem}"
         )
     return request
 

@@ -20,15 +20,14 @@ Checkable = Package | Installation | Source
 class Policy(Settings):
     """The settings of `[tool.kernelscan]` as an object. `baseline` may be a saved JSON report."""
 
-    baseline: Package | Source | None = None
+    baseline: Checkable | None = None
     workload: Traces = None
 
     def check(self, package: Checkable) -> Report:
         """Apply the policy to a package, to anything that `scan` takes, or to an installation."""
-        gates_targets = (
-            self.required or self.forbid_ptx or self.max_size or self.baseline is not None
-        )
-        if not (self.devices or self.fleet or self.driver or gates_targets):
+        has_baseline = self.baseline is not None
+        gates_targets = self.required or self.forbid_ptx or self.max_size
+        if not (self.devices or self.fleet or self.driver or gates_targets or has_baseline):
             raise UsageError("the policy checks nothing: give gpus, driver, require or a baseline")
         if self.max_stall is not None and not self.devices:
             raise UsageError("max_stall needs gpus")
@@ -38,9 +37,12 @@ class Policy(Settings):
             )
         if isinstance(package, Installation):
             if gates_targets:
-                raise UsageError("targets and baselines are for wheels, not for installations")
-            return Report([Subject(package._facts, self)], package._all_kernels)
-        has_baseline = self.baseline is not None
+                raise UsageError(
+                    "require, forbid_ptx and max_size are for wheels, not for installations"
+                )
+            before = inputs.installation_to_compare(self.baseline) if has_baseline else None
+            subject = Subject(package._facts, self, old_installation=before)
+            return Report([subject], package._all_kernels)
         if isinstance(package, Package):
             wheel, all_kernels = package, package._all_kernels
         else:

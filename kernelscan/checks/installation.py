@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from kernelscan.checks.dependencies import DependencyGraph
 from kernelscan.checks.kernels.context import PackageContext
 from kernelscan.checks.kernels.package import PackageCheck, backend_of
-from kernelscan.checks.loader.faults import Fault, with_faults
+from kernelscan.checks.loader.faults import Fault, from_saved, with_faults
 from kernelscan.checks.roll_up import RollUp
 from kernelscan.checks.verdict import InstallationVerdict, Outcome, Verdict
 from kernelscan.devices.naming import AnyDevice
@@ -103,6 +103,8 @@ class InstallationCheck:
         """What keeps packages from loading, on any GPU of this vendor."""
         if not self._checks_loading:
             return []
+        if self._installation.saved_faults is not None:
+            return from_saved(self._installation, is_this_machine)
         # Imported late, because a scan of a wheel has no use for it.
         from kernelscan.checks.loader.check import loading_faults
 

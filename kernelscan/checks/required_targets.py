@@ -135,6 +135,7 @@ def _missing(path: str | None, opening: str, targets: Sequence[Target]) -> Findi
         library=path,
         message=f"{opening} the required {wording.listed(targets, _MOST_TARGETS_LISTED)}.",
         maintainer_advice=backend_of(targets[0].vendor).add_targets(targets),
+        concerns=tuple(map(str, targets)),
     )
 
 
@@ -182,4 +183,5 @@ def _unwanted(rule: Rule, library: Library, what: str, sizes: dict[Target, int])
         message=f"holds {what}: {wording.listed(costs, _MOST_TARGETS_LISTED)}.",
         maintainer_advice="remove them from the build's list of architectures, which saves "
         f"{wording.size(sum(sizes.values()))} once installed.",
+        concerns=tuple(map(str, sizes)),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kernelscan import wording
 from kernelscan.checks.dependencies import DependencyGraph
@@ -64,7 +65,7 @@ class RollUp:
         )
         in_order = [counted[i] for i in dict.fromkeys([*at_fault, *counted]) if i in counted]
         remedy = joint_remedy(counted.values()) if outcome.runs else None
-        return InstallationVerdict(
+        verdict = InstallationVerdict(
             package=self._name,
             gpu=device.gpu,
             driver=device.driver_name,
@@ -87,6 +88,9 @@ class RollUp:
             uncovered=self.uncovered.packages,
             rocm=joint_releases(verdict.rocm for verdict in counted.values()),
         )
+        if verdict.blames_driver:
+            return replace(verdict, summary=_about_the_driver(verdict))
+        return verdict
 
     def _contributions(self, verdicts: Sequence[Verdict]) -> list[Contribution]:
         """What each package makes of the whole.
@@ -196,6 +200,17 @@ class RollUp:
         if outcome.runs and cost.seconds[1]:
             return f"{stall.in_words(cost)}, in {names}"
         return names
+
+
+def _about_the_driver(verdict: InstallationVerdict) -> str:
+    """The summary of a failure that another driver ends."""
+    if verdict.main_culprit is None or not (verdict.cause and verdict.cause.library):
+        return "the driver does not support this GPU"
+    own, _, owner = verdict.contributions[verdict.main_culprit]
+    package = verdict.contributions[owner].verdict.package
+    if own.minimum_driver:
+        return f"the driver is too old: {package} needs {own.minimum_driver} or newer"
+    return f"the driver is too old for {package}"
 
 
 def _overall_outcome(contributions: Sequence[Contribution]) -> Outcome:

@@ -142,6 +142,7 @@ LOADING_RULES = (
     Rule.OVERWRITTEN_FILES,
     Rule.LOADS_ONLY_IF,
 )
+_DRIVER_RULES = Rule.DRIVER_TOO_OLD, Rule.DRIVER_TOO_NEW, Rule.PTX_TOO_NEW
 
 
 class Remedy(NamedTuple):
@@ -183,6 +184,8 @@ class Finding:
     commands: tuple[str, ...] = ()
     # The nodes of a fleet that it holds for. `library` is the first of them.
     nodes: tuple[str, ...] = ()
+    # The GPUs, targets or nodes that a summary names, if it belongs to no verdict.
+    concerns: tuple[str, ...] = ()
 
     def for_each_node(self) -> list[Finding]:
         """This finding once for each of its nodes, as programs get it."""
@@ -231,6 +234,11 @@ class Finding:
     def stops_loading(self) -> bool:
         """Whether it is an error of the loading check, and so holds on every GPU."""
         return self.rule in LOADING_RULES and self.outcome is not None and not self.outcome.runs
+
+    @property
+    def blames_driver(self) -> bool:
+        """Whether it is a failure that another driver ends."""
+        return self.outcome is not None and self.rule in _DRIVER_RULES
 
     def details(self, most_kernels: int | None = 3) -> list[tuple[str, str]]:
         """Labelled lines that follow the headline in every format."""
@@ -316,6 +324,15 @@ class Verdict:
     rocm: Releases | None = None
     # Only for code that runs on an NVIDIA GPU after a stall.
     cache_remedy: CacheRemedy | None = None
+
+    @property
+    def cause(self) -> Finding | None:
+        """The first finding that stands for the outcome."""
+        return next((each for each in self.findings if each.outcome is self.outcome), None)
+
+    @property
+    def blames_driver(self) -> bool:
+        return self.cause is not None and self.cause.blames_driver
 
     @property
     def minimum_rocm(self) -> str | None:
@@ -407,6 +424,24 @@ class InstallationVerdict(Verdict):
     shared_findings: tuple[Finding, ...] = ()
     # The positions of those whose GPU code is for another vendor, or is not judged.
     uncovered: tuple[int, ...] = ()
+
+    @property
+    def main_culprit(self) -> int | None:
+        """The culprit to explain: the first or, if the driver is too old, the most demanding."""
+        if not self.culprits:
+            return None
+        verdicts = {index: self.contributions[index].verdict for index in self.culprits}
+        if not verdicts[self.culprits[0]].blames_driver:
+            return self.culprits[0]
+        alike = [index for index, verdict in verdicts.items() if verdict.blames_driver]
+        return max(alike, key=lambda index: int(verdicts[index].minimum_driver or 0))
+
+    @property
+    def cause(self) -> Finding | None:
+        """The finding that stands for the outcome of the main culprit, or else of the whole."""
+        if self.main_culprit is not None:
+            return self.contributions[self.main_culprit].verdict.cause
+        return next((finding for finding in self.shared_findings if finding.outcome), None)
 
     @property
     def blames_uncovered(self) -> bool:

@@ -9,12 +9,12 @@ import click
 
 from kernelscan.api import jobs
 from kernelscan.arguments import byte_count
-from kernelscan.cli import options
+from kernelscan.cli import completion, options
+from kernelscan.cli.help import write_options
 from kernelscan.cli.options import Flags
 from kernelscan.cli.output import Output
 from kernelscan.cli.streams import print_text, writing_output
-from kernelscan.devices.amd import gpus as amd_gpus
-from kernelscan.devices.nvidia import gpus as gpu_names
+from kernelscan.devices.catalog import known_gpus
 from kernelscan.errors import UsageError
 from kernelscan.policy.arch_list import parse_arch_list
 from kernelscan.policy.config import INPUT_KEYS, Config, find_config, load_config
@@ -30,27 +30,34 @@ _SETTING_FLAGS = (*(field.name for field in fields(Settings)), *INPUT_KEYS)
 
 
 class _Command(click.Command):
-    """A command whose --help meets a closed or full output as its report does."""
+    """A command with its options in groups."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_options(self, ctx, formatter)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # --help prints from here, and must meet a closed or full output as a report does.
         with writing_output():
             return super().parse_args(ctx, args)
 
 
 @click.command(cls=_Command)
-@click.argument("inputs", nargs=-1, metavar="INPUT...")
+@click.argument("inputs", nargs=-1, metavar="INPUT...", shell_complete=completion.files)
 @options.device
 @options.outcome
 @options.fleet
 @options.workload
 @options.targets
-@click.option("--with-deps", is_flag=True, help="Judge everything that would be installed.")
+@click.option(
+    "--with-deps", is_flag=True, help="Also judge the dependencies that would be installed."
+)
 @click.option(
     "-r",
     "--requirement",
     "files",
     multiple=True,
     metavar="FILE",
+    shell_complete=completion.files,
     help="Judge what a requirements.txt, pylock.toml or uv.lock installs.",
 )
 @click.option("--extra", "extras", multiple=True, metavar="NAME", help="Add a lock file's extra.")
@@ -61,7 +68,10 @@ class _Command(click.Command):
 @options.config
 @options.output
 def scan(inputs: tuple[str, ...], files: tuple[str, ...], with_deps: bool, **flags: Any) -> None:
-    """Scan wheels, libraries, folders, images, URLs or requirements (the default)."""
+    """Scan wheels, images or requirements (the default).
+
+    An INPUT is a wheel, a library, a folder, an image, a URL or a requirement.
+    """
     if not inputs and not files:
         raise UsageError("nothing to scan; name a wheel, or see 'kernelscan --help'")
     wanted = requests.parse(inputs)
@@ -83,7 +93,7 @@ def scan(inputs: tuple[str, ...], files: tuple[str, ...], with_deps: bool, **fla
 
 
 @click.command(cls=_Command)
-@click.argument("path", required=False)
+@click.argument("path", required=False, shell_complete=completion.files)
 @click.option("-n", "--name", metavar="NAME", help="The conda environment of this name.")
 @options.device
 @options.outcome
@@ -96,7 +106,7 @@ def scan(inputs: tuple[str, ...], files: tuple[str, ...], with_deps: bool, **fla
 @options.config_file
 @options.output
 def env(path: str | None, name: str | None, **flags: Any) -> None:
-    """Find the packages at fault in an installed environment.
+    """Check an installed environment, and name what is at fault.
 
     PATH is a venv, a conda prefix, a site-packages folder, a Python executable or an
     application's folder. The default is the active environment, or the nearest .venv.
@@ -109,8 +119,8 @@ def env(path: str | None, name: str | None, **flags: Any) -> None:
 
 
 @click.command(cls=_Command)
-@click.argument("old")
-@click.argument("new")
+@click.argument("old", shell_complete=completion.files)
+@click.argument("new", shell_complete=completion.files)
 @options.device
 @options.fleet
 @options.library_path
@@ -120,14 +130,14 @@ def env(path: str | None, name: str | None, **flags: Any) -> None:
 def diff(old: str, new: str, **flags: Any) -> None:
     """Compare two builds; a regression fails.
 
-    OLD and NEW are inputs or saved JSON reports; or images, environments or lock files.
-    --gpu and --fleet limit the comparison to those GPUs.
+    OLD and NEW are two wheels, or two environments, images or lock files. Either can be a saved
+    JSON report. --gpu and --fleet limit the comparison to those GPUs.
     """
-    old_installation, new_installation = requests.installation(old), requests.installation(new)
+    installations = requests.installation_pair(old, new)
     with Output(flags) as output:
         context = _context(flags, output, finds_config=True)
-        if old_installation and new_installation:
-            result = jobs.diff_installations(context, old_installation, new_installation)
+        if installations:
+            result = jobs.diff_installations(context, *installations)
         else:
             _refuse_library_path(flags, "compare two environments, images or lock files")
             old_wheels = requests.parse([old], accept_reports=True)
@@ -164,7 +174,7 @@ def find(requirement: str, limit: int, with_deps: bool, **flags: Any) -> None:
 
 
 @click.command(cls=_Command)
-@click.argument("wheels", nargs=-1, required=True, metavar="WHEEL")
+@click.argument("wheels", nargs=-1, required=True, metavar="WHEEL", shell_complete=completion.files)
 @click.option("--keep", multiple=True, metavar="LIST", help="Plan a wheel with only these targets.")
 @click.option("--limit", metavar="SIZE", help="Find the best targets that fit, as in 100MB.")
 @options.device
@@ -174,7 +184,7 @@ def find(requirement: str, limit: int, with_deps: bool, **flags: Any) -> None:
 @options.remote
 @options.output
 def size(wheels: tuple[str, ...], keep: tuple[str, ...], limit: str | None, **flags: Any) -> None:
-    """Show what each target costs in a wheel, and what dropping it does.
+    """Show what each target costs in a wheel, and plan a smaller one.
 
     WHEEL is a file, a URL or a requirement. The GPUs are those of --gpu and --fleet, or else all
     on which the wheel works today.
@@ -192,10 +202,22 @@ def size(wheels: tuple[str, ...], keep: tuple[str, ...], limit: str | None, **fl
 def gpus(words: tuple[str, ...]) -> None:
     """List the known GPUs, or those that match TEXT."""
     typed = " ".join(words)
-    found = tables.product_tables(gpu_names.search(typed), amd_gpus.search(typed))
+    found = tables.gpu_tables(known_gpus(typed))
     if not found:
         raise UsageError(f"no GPU matches {typed!r}")
     print_text("\n".join(map(text.draw_table, found)))
+
+
+@click.command(cls=_Command)
+@click.argument("words", nargs=-1, metavar="[RULE]", shell_complete=completion.rule_names)
+def explain(words: tuple[str, ...]) -> None:
+    """Explain a rule, or the text of an error.
+
+    RULE is a name from a report, such as no-kernel-image. Without it, the rules are listed.
+    """
+    from kernelscan.report import rules
+
+    print_text(text.draw(rules.explain(" ".join(words))))
 
 
 def _refuse_library_path(flags: Flags, remedy: str) -> None:

@@ -5,15 +5,19 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kernelscan import limits
-from kernelscan.cli import commands, streams
-from kernelscan.cli.output import print_error, warnings_on_standard_error
+from kernelscan.cli import commands, completion, streams
+from kernelscan.cli.logs import log_on_standard_error
+from kernelscan.cli.output import print_error
 from kernelscan.errors import KernelscanError, ReadError
 from kernelscan.version import __version__
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _UNUSABLE = 2
 _ABOVE_ANY_CHUNK = 4 * limits.MIB
@@ -46,14 +50,22 @@ class _ScanByDefault(click.Group):
     """A group of commands that runs `scan` when no command is named."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if not args or args[0] not in (*self.commands, "--version", "--help", "-h"):
+        is_completing_first_word = ctx.resilient_parsing and not args
+        names_command = bool(args) and args[0] in (*self.commands, "--version", "--help", "-h")
+        if not names_command and not is_completing_first_word:
             args = ["scan", *args]
         with _exit_codes(), streams.writing_output():
             return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        commands.scan.format_options(ctx, formatter)
         self.format_commands(ctx, formatter)
+        commands.scan.format_options(ctx, formatter)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        if incomplete.startswith("-"):
+            return commands.scan.shell_complete(ctx, incomplete)
+        names = super().shell_complete(ctx, incomplete)
+        return names or completion.files(ctx, None, incomplete)
 
     def main(self, *args: Any, **options: Any) -> Any:
         streams.prepare()
@@ -65,7 +77,7 @@ class _ScanByDefault(click.Group):
         return self.main(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _exit_codes(), warnings_on_standard_error():
+        with _exit_codes(), log_on_standard_error():
             return super().invoke(ctx)
 
 
@@ -78,6 +90,7 @@ class _ScanByDefault(click.Group):
         commands.find,
         commands.size,
         commands.gpus,
+        commands.explain,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},
     subcommand_metavar="INPUT... | COMMAND ...",
@@ -86,14 +99,15 @@ class _ScanByDefault(click.Group):
 def main() -> None:
     """Will this wheel work on that GPU?
 
-    An INPUT is a wheel, a library, a folder, a URL or a requirement such as torch==2.11.0.
+    An INPUT is a wheel, a library, a folder, an image, a URL or a requirement such as
+    torch==2.11.0.
 
     \b
+      kernelscan env
       kernelscan dist/*.whl
       kernelscan dist/*.whl --gpu "RTX 5070 Ti" --driver 576.02
       kernelscan dist/*.whl --require "7.5;8.0;12.0+PTX"
-      kernelscan dist/*.whl --gpu "RX 7900 XTX"
-      kernelscan env
+      kernelscan explain no-kernel-image
 
     Exit codes: 0 passed, 1 the check failed, 2 wrong usage or an unreadable input.
     """

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
+from kernelscan.cli import completion
+from kernelscan.cli.logs import show_debug_log
 from kernelscan.errors import UsageError
 from kernelscan.policy.settings import FAIL_ON
 from kernelscan.report import FORMATS
@@ -36,6 +38,11 @@ def _one_driver(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -
     return given[0] if given else None
 
 
+def _debug(ctx: click.Context, _: click.Parameter, is_given: bool) -> None:
+    if is_given and not ctx.resilient_parsing:
+        show_debug_log()
+
+
 # Defaults are None, so that a flag that was given can be told from one that was not.
 device = _together(
     click.option(
@@ -43,6 +50,7 @@ device = _together(
         "gpus",
         multiple=True,
         metavar="GPU",
+        shell_complete=completion.gpu_names,
         help="A name (RTX 5090, MI300X), a target (12.0, sm_120, gfx1100) or 'local', "
         "optionally with @DRIVER or @ROCM. Repeatable.",
     ),
@@ -51,7 +59,7 @@ device = _together(
         metavar="VERSION",
         multiple=True,
         callback=_one_driver,
-        help="570.133.20, R580 or cuda12.8. Default: a current driver.",
+        help="The NVIDIA driver, as in 570.133.20, R580 or cuda12.8. Default: a current one.",
     ),
     click.option(
         "--compat",
@@ -61,24 +69,29 @@ device = _together(
     click.option(
         "--strict/--no-strict",
         default=None,
-        help="Infer nothing: every module without an image is a failure.",
+        help="Infer nothing: count even the modules that seem meant for other GPUs.",
     ),
 )
 outcome = _together(
     click.option(
         "--fail-on",
         type=click.Choice(FAIL_ON, case_sensitive=False),
-        help="Fail on this outcome or a worse one. Default: partial.",
+        metavar="OUTCOME",
+        help=f"Fail on this outcome or a worse one: {', '.join(FAIL_ON)}. Default: partial.",
     ),
     click.option(
-        "--max-stall", type=float, metavar="SECONDS", help="Fail if a stall can take longer."
+        "--max-stall",
+        type=float,
+        metavar="SECONDS",
+        help="Fail if the stall at first use can take longer.",
     ),
 )
 baseline = click.option(
     "--baseline",
     multiple=True,
     metavar="OLD",
-    help="Fail on a regression from this input or saved JSON report.",
+    shell_complete=completion.files,
+    help="Fail if anything is worse than in this earlier build or saved JSON report.",
 )
 max_size = click.option(
     "--max-size", metavar="SIZE", help="Fail if a wheel is larger, as in 100MB."
@@ -90,13 +103,18 @@ targets = _together(
         metavar="LIST",
         help="Targets that every module must hold, as given to PyTorch, CMake, nvcc or hipcc.",
     ),
-    click.option("--exact/--no-exact", default=None, help="Also fail on other targets."),
+    click.option(
+        "--exact/--no-exact", default=None, help="With --require, also fail on other targets."
+    ),
     click.option("--forbid-ptx/--allow-ptx", default=None, help="Fail if there is any PTX."),
     max_size,
     baseline,
 )
 config_file = click.option(
-    "--config", metavar="FILE", help="Read [tool.kernelscan] from this file."
+    "--config",
+    metavar="FILE",
+    shell_complete=completion.files,
+    help="Read [tool.kernelscan] from this file.",
 )
 config = _together(
     config_file,
@@ -105,30 +123,39 @@ config = _together(
 fleet = click.option(
     "--fleet",
     metavar="FILE",
+    shell_complete=completion.files,
     help="The GPUs and drivers in a listing by kubectl, sinfo or nvidia-smi; - reads a pipe.",
 )
 workload = click.option(
     "--workload",
     multiple=True,
     metavar="TRACE",
+    shell_complete=completion.files,
     help="Judge only the kernels in this profiler trace or list. Repeatable.",
 )
 library_path = click.option(
     "--library-path",
     multiple=True,
     metavar="DIR",
+    shell_complete=completion.files,
     help="The host has this folder on LD_LIBRARY_PATH or PATH, and no other GPU libraries. "
     "Repeatable.",
 )
-suggest = click.option("--suggest", is_flag=True, help="Print a command that makes it work.")
+suggest = click.option(
+    "--suggest", is_flag=True, help="Search the index for a fix, and print its command."
+)
 indexes = _together(
-    click.option("-i", "--index-url", metavar="URL", help="Default: as pip is set up."),
-    click.option("--extra-index-url", multiple=True, metavar="URL", help="Search here too."),
-    click.option("--no-cache", is_flag=True, help="Neither read nor write cached inventories."),
+    click.option(
+        "-i", "--index-url", metavar="URL", help="The package index. Default: as pip is set up."
+    ),
+    click.option("--extra-index-url", multiple=True, metavar="URL", help="Search this index too."),
+    click.option("--no-cache", is_flag=True, help="Neither read nor write kernelscan's cache."),
 )
 remote = _together(
     click.option(
-        "--platform", metavar="TAG", help="Such as win_amd64, or linux/arm64 for an image."
+        "--platform",
+        metavar="TAG",
+        help="Choose wheels for this platform, such as win_amd64, or the image for linux/arm64.",
     ),
     click.option("--python-version", metavar="X.Y", help="Choose wheels for this Python."),
     indexes,
@@ -139,17 +166,33 @@ output = _together(
         "output_format",
         type=click.Choice(FORMATS, case_sensitive=False),
         default="text",
+        metavar="FORMAT",
+        help=f"{', '.join(FORMATS)}. Default: text.",
     ),
-    click.option("-o", "--output", metavar="FILE", help="Write the report to a file."),
+    click.option(
+        "-o",
+        "--output",
+        metavar="FILE",
+        shell_complete=completion.files,
+        help="Write the report to a file.",
+    ),
     click.option(
         "--also", multiple=True, metavar="FORMAT=FILE", help="Write another report as well."
     ),
     click.option("-v", "--verbose", is_flag=True, help="Show every finding, and the modules."),
-    click.option("--kernels", is_flag=True, help="Name every kernel that cannot run."),
+    click.option("--kernels", is_flag=True, help="List every kernel that cannot run."),
     click.option(
         "-j",
         "--jobs",
         type=click.IntRange(1, 64),
+        metavar="N",
         help="Cores to use. Default: all that the process may use, up to 16.",
+    ),
+    click.option(
+        "--debug",
+        is_flag=True,
+        expose_value=False,
+        callback=_debug,
+        help="Log what is read and decided, for a bug report.",
     ),
 )

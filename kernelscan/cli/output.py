@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 import click
 
+from kernelscan.api.debug_log import log_result
 from kernelscan.cli.destinations import STANDARD_OUTPUT, destinations, refuse_to_overwrite
 from kernelscan.cli.options import Flags
 from kernelscan.cli.streams import print_document, print_text, say
@@ -28,23 +27,6 @@ _REDRAW_SECONDS = 0.1
 
 def print_error(error: KernelscanError) -> None:
     say(f"error: {error}")
-
-
-class _Warnings(logging.Handler):
-    """A handler that prints the library's warnings on standard error."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        say(f"warning: {record.getMessage()}")
-
-
-@contextmanager
-def warnings_on_standard_error() -> Iterator[None]:
-    logger, handler = logging.getLogger("kernelscan"), _Warnings(logging.WARNING)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
 
 
 class Output:
@@ -71,6 +53,7 @@ class Output:
 
     def finish(self, result: Result, files_read: Iterable[str]) -> None:
         """Print or write every report, and exit with the result's code."""
+        log_result(result)
         self.protect(files_read)
         for error in result.errors:
             print_error(error)
@@ -83,7 +66,8 @@ class Output:
                 print_document(render(result, destination.format, self._detail))
         only_to_files = all(each.path != STANDARD_OUTPUT for each in self._destinations)
         if result.exit_code == 1 and only_to_files:
-            say(conclusion(result) or "Failed.")
+            ending = conclusion(result)
+            say(ending.text if ending else "Failed.")
         click.get_current_context().exit(result.exit_code)
 
 

@@ -76,6 +76,20 @@ class Container(NamedTuple):
     cache: CacheFolder | None = None
 
 
+class SavedFault(NamedTuple):
+    """What kept a package from loading, as a report recorded it. A report holds no symbols."""
+
+    # Titles of packages.
+    package: str
+    to_change: str | None
+    rule: str
+    outcome: str
+    message: str
+    brief: str
+    # It was found among the libraries of the machine that made the report.
+    is_of_host: bool
+
+
 class Overwritten(NamedTuple):
     """A binary that a package recorded, and whose place another package's file has taken."""
 
@@ -157,6 +171,8 @@ class InstalledSet:
     installed: InstalledFiles | None = field(default=None, compare=False, repr=False)
     # The name of the snapshot in the cache that holds just these packages, if there is one.
     snapshot: str = field(default="", compare=False)
+    # Only for one that was read from a report, where these stand in for the loading check.
+    saved_faults: tuple[SavedFault, ...] | None = None
 
     def with_packages(self, packages: Iterable[Inventory]) -> InstalledSet:
         """The same installation with these packages. Those that are new to it count as wheels."""

@@ -5,9 +5,11 @@ It holds facts and no verdicts, so a baseline is judged by the rules of the rele
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from kernelscan.model.installation import InstalledSet, SavedFault
 from kernelscan.model.inventory import (
     Binary,
     Image,
@@ -25,6 +27,15 @@ from kernelscan.model.sizes import FileSize
 
 Json = dict[str, Any]
 
+# Those that can change an outcome. An image's other variables may hold secrets.
+_GPU_VARIABLES = (
+    "CUDA_DISABLE_",
+    "CUDA_FORCE_",
+    "CUDA_VERSION",
+    "HSA_OVERRIDE_GFX_VERSION",
+    "NVIDIA_DISABLE_REQUIRE",
+    "NVIDIA_REQUIRE_",
+)
 _IMAGE_FLAGS = ("zstd", "concatenated", "fast_path", "empty")
 _IMAGE_VERSIONS = ("code_object", "packing")
 
@@ -97,6 +108,23 @@ def load_with_tables(data: Any) -> Inventory:
         for binary, stored in zip(inventory.binaries, tables, strict=True)
     ]
     return replace(inventory, binaries=tuple(binaries))
+
+
+def dump_installation(installation: InstalledSet, faults: Sequence[SavedFault]) -> Json:
+    """What a baseline needs to know of an installation, beyond its packages."""
+    dumped: Json = {
+        "name": installation.name,
+        "named": sorted(installation.named),
+        "python_version": installation.origin.python_version,
+        "loading_faults": [fault._asdict() for fault in faults],
+    }
+    if installation.container:
+        variables, compat, _ = installation.container
+        dumped["image"] = {
+            "variables": {k: v for k, v in variables.items() if k.startswith(_GPU_VARIABLES)},
+            "compat": compat._asdict() | {"switch": compat.switch.name} if compat else None,
+        }
+    return dumped
 
 
 def _dump_size(file: FileSize) -> Json:

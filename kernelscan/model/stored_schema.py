@@ -9,10 +9,13 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from kernelscan.errors import ReadError
 from kernelscan.model import inventory as model
 from kernelscan.model import sizes
+from kernelscan.model.compat import Compat, Switch
+from kernelscan.model.installation import Container, InstalledSet, Origin, SavedFault
 from kernelscan.model.linking import ElfTables, PeTables
 from kernelscan.model.targets import AmdTarget, Target
 
@@ -266,6 +269,64 @@ class CachedPackage(Struct):
     link_tables: list[LinkTables]
 
 
+class LoadingFault(Struct):
+    """What kept one of an installation's packages from loading."""
+
+    package: str
+    to_change: str | None
+    rule: Literal["missing-library", "undefined-symbol", "overwritten-files"]
+    outcome: Literal["partial", "fails"]
+    message: str
+    brief: str
+    is_of_host: bool
+
+
+class ImageCompat(Struct):
+    """An image's cuda-compat."""
+
+    version: Annotated[str, Meta(pattern=r"^[0-9]{1,10}(\.[0-9]{1,10})*$")]
+    switch: Literal["LIBRARY_PATH", "TOOLKIT", "START_SCRIPT", "SETTING"]
+    folder: str
+    branches: tuple[int, ...]
+    precedes_gke_driver: bool
+    precedes_system: bool
+
+    def to_model(self) -> Compat:
+        fields: dict[str, Any] = asdict(self)
+        fields["switch"] = Switch[self.switch]
+        return Compat(**fields)
+
+
+class ImageSettings(Struct):
+    """What an image sets up for its programs."""
+
+    variables: dict[str, str]
+    compat: ImageCompat | None
+
+    def to_model(self) -> Container:
+        return Container(self.variables, self.compat.to_model() if self.compat else None)
+
+
+class Installation(Struct):
+    """What is known of an installation beyond its packages."""
+
+    name: str
+    named: Texts = ()
+    python_version: DottedVersion | None = None
+    loading_faults: list[LoadingFault] = []
+    image: ImageSettings | None = None
+
+    def to_model(self, packages: list[model.Inventory]) -> InstalledSet:
+        return InstalledSet(
+            name=self.name,
+            packages=tuple(packages),
+            named=frozenset(self.named),
+            origin=Origin(python_version=self.python_version),
+            container=self.image.to_model() if self.image else None,
+            saved_faults=tuple(SavedFault(**asdict(fault)) for fault in self.loading_faults),
+        )
+
+
 class ReportHeader(Struct):
     """The part of a report that is the same in every version of the schema."""
 
@@ -277,3 +338,6 @@ class Report(Struct):
 
     packages: list[Package]
     errors: list[Any] = []
+    # Only the report of an installation has these, and one from before 0.3 only the first.
+    overall: list[Any] | None = None
+    installation: Installation | None = None

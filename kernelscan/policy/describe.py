@@ -8,14 +8,17 @@ from collections.abc import Sequence
 from kernelscan.checks.kernels import stall, variants
 from kernelscan.checks.kernels.findings import TRY_FIND
 from kernelscan.checks.kernels.package import backend_of, installable
+from kernelscan.checks.loader.faults import to_saved
 from kernelscan.checks.loader.needs import (
     held_names,
     installation_needs,
     package_needs,
     torch_build,
 )
-from kernelscan.checks.verdict import Finding, InstallationVerdict, Verdict
+from kernelscan.checks.verdict import Verdict
+from kernelscan.model.installation import SavedFault
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup, dotted
+from kernelscan.model.stored import Json, dump_installation
 from kernelscan.model.vendors import AMD, NVIDIA, Vendor
 from kernelscan.policy.prediction import Prediction
 from kernelscan.policy.result import (
@@ -169,11 +172,11 @@ def installation(prediction: Prediction, include: Include) -> InstallationResult
     relations = {vendor: _relations(prediction, vendor) for vendor in gpu_vendors}
     gpus = []
     for verdict in prediction.verdicts:
-        cause = _cause(verdict)
+        cause = verdict.cause
         # `find` is for one project. For an installation, a report points to --suggest.
         next_step = cause.installer_advice.removesuffix(TRY_FIND) if cause else ""
         length = stall.in_words(stall.total([verdict]))
-        gpus.append(GpuResult(verdict, cause, next_step, length, relations[verdict.gpu.vendor]))
+        gpus.append(GpuResult(verdict, next_step, length, relations[verdict.gpu.vendor]))
     with_matrix = []
     if include.matrices is Matrices.ALL:
         with_matrix = [NVIDIA, *prediction.made_for]
@@ -186,15 +189,21 @@ def installation(prediction: Prediction, include: Include) -> InstallationResult
         gpus=tuple(gpus),
         matrices={vendor: tuple(prediction.matrix(vendor)) for vendor in with_matrix},
         needs=installation_needs(prediction.subject.installation, prediction.vendors),
+        for_baseline=_for_baseline(prediction) if include.matrices is Matrices.ALL else None,
     )
 
 
-def _cause(overall: InstallationVerdict) -> Finding | None:
-    """The first finding that stands for the outcome of the culprit, or else of the whole."""
-    if not overall.culprits:
-        return next((finding for finding in overall.shared_findings if finding.outcome), None)
-    own = overall.contributions[overall.culprits[0]].verdict
-    return next((finding for finding in own.findings if finding.outcome is own.outcome), None)
+def _for_baseline(prediction: Prediction) -> Json:
+    """The installation with its loading errors: those on any host, then this machine's own."""
+    installation, vendor = prediction.subject.installation, prediction.vendors[0]
+    hosts = [False, True] if any(device.local for device in prediction.devices) else [False]
+    saved: dict[str, SavedFault] = {}
+    for is_this_machine in hosts:
+        for fault in prediction.checks.loading_faults(vendor, is_this_machine):
+            if fault.finding.outcome:
+                entry = to_saved(fault, installation, is_of_host=is_this_machine)
+                saved.setdefault(f"{entry.package} {entry.outcome} {entry.rule}", entry)
+    return dump_installation(installation, list(saved.values()))
 
 
 def _relations(prediction: Prediction, vendor: Vendor) -> tuple[Relations, ...]:

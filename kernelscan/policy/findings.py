@@ -32,7 +32,6 @@ def no_gpu(prediction: Prediction) -> Iterator[Finding]:
             severity="error" if prediction.made_for else "note",
             message=f"{reason}.",
             installer_advice="install the GPU's driver, or give the container a GPU.",
-            brief="this machine has no GPU that a program would see",
         )
 
 
@@ -95,7 +94,7 @@ def too_large(wheel: Inventory, limit: int | None) -> Iterator[Finding]:
         yield Finding(
             rule=Rule.WHEEL_TOO_LARGE,
             severity="error",
-            message="this is a folder and no wheel, so max-size cannot be checked.",
+            message="this is a folder and not a wheel, so max-size cannot be checked.",
             maintainer_advice="build the wheel, and scan that.",
         )
     elif wheel.file_bytes > limit:
@@ -146,7 +145,7 @@ def doubtful_nodes(settings: Settings) -> Iterator[Finding]:
         else:
             continue
         for names in _ignored_alike(pool.nodes, settings):
-            yield replace(finding, library=names[0], nodes=tuple(names))
+            yield replace(finding, library=names[0], nodes=tuple(names), concerns=tuple(names))
 
 
 def _ignored_alike(names: Sequence[str], settings: Settings) -> list[Sequence[str]]:

@@ -40,6 +40,7 @@ def worse_installations(verdicts: VerdictPairs, baseline: str) -> Iterator[Findi
             rule=Rule.REGRESSION,
             severity="error",
             message=f"{where}: {old.label} in {baseline}, now {now}.",
+            concerns=(new.gpu.by_example.name,),
         )
 
 
@@ -63,6 +64,7 @@ def worse_outcomes(changes: Sequence[GpuChange], old: Inventory) -> Iterator[Fin
             message=f"{_gpu_names(verdicts)}: {what} ({rule}).",
             maintainer_advice=fix,
             error=cause.error,
+            concerns=tuple(verdict.gpu.by_example.name for verdict in verdicts),
         )
 
 
@@ -94,6 +96,7 @@ def lost_kernels(
             maintainer_advice=_restore_targets(gpus),
             error=backend_of(gpus[0].vendor).no_image_error,
             kernels=tuple(dict.fromkeys(map(readable, lost.kernels[:_KERNELS_SHOWN]))),
+            concerns=tuple(gpu.by_example.name for gpu in gpus),
         )
 
 

@@ -11,6 +11,7 @@ from kernelscan.devices.fleet import Fleet
 from kernelscan.errors import ReadError
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup
 from kernelscan.model.needs import Need, TorchBuild, products
+from kernelscan.model.stored import Json
 from kernelscan.model.targets import Target
 from kernelscan.model.vendors import Vendor
 from kernelscan.policy.settings import Ignore, Settings
@@ -171,8 +172,7 @@ class GpuResult(NamedTuple):
     """The result for an installation on one GPU."""
 
     verdict: InstallationVerdict
-    # The finding that best explains the outcome, and what the user can do about it.
-    cause: Finding | None
+    # What the user can do about the verdict's cause.
     next_step: str
     # The length of the stall, in words.
     stall: str
@@ -192,6 +192,9 @@ class InstallationResult(NamedTuple):
     matrices: Mapping[Vendor, tuple[InstallationVerdict, ...]]
     # What must come from the host.
     needs: tuple[Need, ...]
+    # What a JSON report keeps of it, so that the report can be its baseline. Only with
+    # `Matrices.ALL`.
+    for_baseline: Json | None
 
     @property
     def needs_text(self) -> str:

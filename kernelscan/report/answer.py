@@ -47,8 +47,8 @@ class InstallationAnswer:
     def __init__(self, result: Result, gpu: GpuResult, detail: Detail) -> None:
         self._gpu = gpu
         self._verdict = gpu.verdict
-        self._cause = gpu.cause
-        self._stops_loading = gpu.cause is not None and gpu.cause.stops_loading
+        self._cause = cause = gpu.verdict.cause
+        self._stops_loading = cause is not None and cause.stops_loading
         self._packages = [relations.package for relations in gpu.relations]
         self._has_workload = any(package.workload for package in self._packages)
         self._has_suggestion = result.suggestion is not None
@@ -59,7 +59,7 @@ class InstallationAnswer:
         is_only_gpu = len(result.verdicts) == 1
         self._needs = result.installation.needs_text if result.installation and is_only_gpu else ""
         self._diagnostics = [d for d in result.diagnostics if self._concerns(d, is_only_gpu)]
-        self._culprit = self._verdict.culprits[0] if self._verdict.culprits else None
+        self._culprit = self._verdict.main_culprit
         # The package to change, with all that pins it or that it pins.
         self._changing: set[int] = set()
         if self._culprit is not None:
@@ -112,8 +112,11 @@ class InstallationAnswer:
                 return f"no package holds {verdict.gpu.vendor.platform} code that could be judged"
             if cause:
                 return cause.brief
-            subject = "the workload loads" if self._has_workload else "counts"
-            return f"everything that {subject} has code for this GPU"
+            if self._has_workload:
+                return "everything that the workload loads has code for this GPU"
+            return "every GPU package in use has code for this GPU"
+        if verdict.blames_driver:
+            return verdict.summary
         own, _, owner = verdict.contributions[self._culprit]
         if verdict.outcome.runs:
             work = _STALL_CAUSES[cause.rule] if cause else "the driver compiles code"
@@ -169,7 +172,9 @@ class InstallationAnswer:
         broken = [
             f"{each.verdict.package} ({each.verdict.summary})"
             for index, each in others.items()
-            if not each.verdict.outcome.runs and index not in verdict.uncovered
+            if not each.verdict.outcome.runs
+            and index not in verdict.uncovered
+            and not (verdict.blames_driver and each.verdict.blames_driver)
         ]
         yield "Also broken", wording.listed(broken, self._most_names)
         uncovered: dict[str, list[int]] = defaultdict(list)
@@ -186,7 +191,7 @@ class InstallationAnswer:
         """The packages that pins tie to the one to change."""
         if self._culprit is None or self._culprit in self._verdict.uncovered:
             return
-        if self._stops_loading:
+        if self._stops_loading or self._verdict.blames_driver:
             return
         owner = self._gpu.relations[self._verdict.contributions[self._culprit].owner]
         name = owner.package.name

@@ -44,7 +44,8 @@ def render_github(result: Result, detail: Detail) -> str:
     if result.exit_code == 0:
         titles = ", ".join(dict.fromkeys(package.package.title for package in result.packages))
         name = result.installation.name if result.installation else titles
-        last_line = conclusion(result) or "Scanned; no check was asked for."
+        ending = conclusion(result)
+        last_line = ending.text if ending else "Scanned; no check was asked for."
         lines.append(_annotation("notice", "result", plain(f"{name}: {last_line}")))
     return "".join(lines)
 

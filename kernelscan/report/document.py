@@ -108,6 +108,8 @@ class Conclusion(NamedTuple):
 
     text: str
     passed: bool
+    # Each cause of a failure with its fix, where one line cannot hold them.
+    causes: Sequence[str] = ()
 
 
 class Unreadable(NamedTuple):

@@ -99,7 +99,7 @@ def _reason(verdict: Verdict) -> str:
         return verdict.obstacle
     if verdict.outcome is Outcome.NO_CUDA_CODE:
         return f"{verdict.package} has no {verdict.gpu.vendor.platform} code to judge"
-    if not verdict.outcome.runs:
+    if not verdict.outcome.runs and not verdict.blames_driver:
         verdict = of_first_culprit(verdict)
     if isinstance(verdict, InstallationVerdict):
         return verdict.summary

@@ -19,7 +19,7 @@ from kernelscan.report.document import Block, Cell, Detail
 from kernelscan.report.fleet import fleet_summary, state_of
 from kernelscan.report.grid import Grid, GridCell, grids
 from kernelscan.report.layout import compose
-from kernelscan.report.summary import host_needs, wheel_needs
+from kernelscan.report.summary import conclusion, host_needs, wheel_needs
 from kernelscan.version import __version__
 
 # So that no outcome is told by its colour alone.
@@ -37,10 +37,11 @@ class _Bar(NamedTuple):
 
 def render(result: Result, detail: Detail) -> str:
     """The page: the conclusion, then the grids and their charts, and then the whole report."""
-    blocks = compose(result, detail)
+    blocks = [each for each in compose(result, detail) if not isinstance(each, document.Conclusion)]
     opening: list[Block] = [block for block in blocks if isinstance(block, document.Unreadable)]
     opening += fleet_summary(result)
-    opening += [block for block in blocks if isinstance(block, document.Conclusion)]
+    if headline := conclusion(result):
+        opening.append(headline)
     if result.installation:
         opening += host_needs(result.installation)
     elif len(result.packages) == 1:
@@ -181,8 +182,10 @@ def _drawn(block: Block, level: int = 2) -> str:
             label = f"<b>{severity}</b> <code>{rule}</code>{' (inferred)' if inferred else ''}"
             subject = f"{library}: " if library else ""
             return f"<p>{label} {_text(subject + message)}</p>{_fields(details)}"
-        case document.Conclusion(text, passed):
-            return f'<p class="conclusion {"run" if passed else "fail"}">{_text(text)}</p>'
+        case document.Conclusion(text, passed, causes):
+            headline = f'<p class="conclusion {"run" if passed else "fail"}">{_text(text)}</p>'
+            items = "".join(f"<li>{_text(cause)}</li>" for cause in causes)
+            return f"{headline}<ul>{items}</ul>" if causes else headline
         case document.Unreadable(text):
             return f'<p class="conclusion fail">Could not read {_text(text)}</p>'
 

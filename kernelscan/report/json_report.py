@@ -88,7 +88,8 @@ def _package(result: PackageResult, detail: Detail) -> Json:
 
 def _installation(installation: InstallationResult) -> Json:
     matrices = installation.matrices
-    entry = {
+    entry: Json = {
+        "installation": installation.for_baseline,
         "overall": [_overall(verdict) for verdict in installation.verdicts],
         "matrix": [_matrix_row(row) | {"at_fault": row.at_fault} for row in matrices[NVIDIA]],
         "needs": [_need(need) for need in installation.needs],

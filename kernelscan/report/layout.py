@@ -24,7 +24,6 @@ from kernelscan.report.document import (
     LOCAL_MARK,
     Block,
     Command,
-    Conclusion,
     Detail,
     Fields,
     Heading,
@@ -38,6 +37,8 @@ from kernelscan.report.libraries import contents
 from kernelscan.report.matrix import matrix_table
 from kernelscan.report.summary import conclusion, host_needs, wheel_needs
 
+# In the order of ModuleCounts.
+_MODULE_STATES = "native", "to recompile", "to compile", "failing"
 _MOST_NOTES = 6
 # Without -v, a report on a fleet fits one screen.
 _MOST_NODE_FINDINGS = 4
@@ -62,7 +63,10 @@ def compose(result: Result, detail: Detail) -> list[Block]:
             blocks += cache_remedy(result.verdicts)
         blocks += _remarks(result.shared, detail)
     if last_line := conclusion(result):
-        blocks.append(Conclusion(last_line, passed=result.exit_code == 0))
+        if fleet.is_large(result.verdicts, detail):
+            # The summary of the fleet has listed the causes.
+            last_line = last_line._replace(causes=())
+        blocks.append(last_line)
     return [block for block in blocks if not isinstance(block, Table | Fields) or block.rows]
 
 
@@ -197,7 +201,8 @@ def _verdict(
     gpu = _gpu_name(verdict, package.verdicts)
     yield Heading(f"{prefix} {gpu}: {verdict.label}", is_section=True)
     if verdict.outcome is not Outcome.NO_CUDA_CODE:
-        counts = [f"{count:,} {name}" for name, count in verdict.modules._asdict().items() if count]
+        pairs = zip(verdict.modules, _MODULE_STATES, strict=True)
+        counts = [f"{count:,} {state}" for count, state in pairs if count]
         has_workload = package.package.seen_by(verdict.gpu.vendor).workload
         which = "that the workload loads" if has_workload else "with kernels"
         facts = [f"Modules {which}: {', '.join(counts) or 'none'}."]
@@ -312,8 +317,9 @@ def _on_several_gpus(
     yield from _verdict_table(verdicts, result.diagnostics, detail)
     yield from cache_remedy(verdicts)
     first = installation.gpus[0]
-    causes = {(gpu.cause, gpu.verdict.culprits) for gpu in installation.gpus}
-    if first.cause and first.cause.stops_loading and len(causes) == 1:
+    cause = first.verdict.cause
+    causes = {(verdict.cause, verdict.culprits) for verdict in verdicts}
+    if cause and cause.stops_loading and len(causes) == 1:
         yield Heading("On each of them", is_section=True)
         yield from InstallationAnswer(result, first, detail).blocks()
         return

@@ -45,8 +45,10 @@ def _drawn(block: Block) -> str:
             label = f"- **{level}** `{rule}`{' (inferred)' if inferred else ''}"
             head = f"{label}: {_escaped(f'{library}: {message}' if library else message)}"
             return "\n".join([head, *(f"  - {name}: {_escaped(text)}" for name, text in details)])
-        case document.Conclusion(text):
-            return f"**{_escaped(text)}**"
+        case document.Conclusion(text, _, causes):
+            items = "".join(f"- {_escaped(cause)}\n" for cause in causes)
+            opening = f"#### What to do\n\n{items}\n" if causes else ""
+            return f"{opening}**{_escaped(text)}**"
         case document.Unreadable(text):
             return f"**Could not read** {_escaped(text)}"
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from kernelscan import wording
 from kernelscan.checks.verdict import InstallationVerdict, Outcome, Rule, Verdict
 from kernelscan.model.needs import products
 from kernelscan.policy.result import Diagnostic, InstallationResult, PackageResult, Result
-from kernelscan.report.document import Block, Paragraph
+from kernelscan.report.document import Block, Conclusion, Paragraph
+from kernelscan.report.failures import Failure, failures, short_name
 
 _LINE_WIDTH = 79
+_MOST_CAUSES = 4
 _PREDICATES = {
-    Outcome.RECOMPILE: "needs a recompile",
-    Outcome.JIT: "needs jit",
-    Outcome.PARTIAL: "is partial",
+    Outcome.RECOMPILE: "runs after a stall",
+    Outcome.JIT: "runs after a stall",
+    Outcome.PARTIAL: "runs only in part",
     Outcome.FAILS: "fails",
 }
 # The brief of such a finding says what a pass depends on.
@@ -29,49 +31,43 @@ def only_verdict(result: Result) -> Verdict | None:
     return None
 
 
-def conclusion(result: Result) -> str | None:
+def conclusion(result: Result) -> Conclusion | None:
     """The last line of a report. None if the run only described its inputs."""
     if result.errors:
-        return f"Incomplete: {wording.counted(len(result.errors), 'input')} could not be read."
+        count = wording.counted(len(result.errors), "input")
+        return Conclusion(f"Incomplete: {count} could not be read.", passed=False)
     if result.search or (result.size and result.exit_code == 0):
         return None
-    failed = dict.fromkeys(each.finding.rule for each in result.diagnostics if each.fails)
-    if answer := _loading_failure(result):
-        return f"Failed: {answer}."
-    if failed:
-        return _failed(", ".join(failed), only_verdict(result))
+    if causes := failures(result):
+        return _failed(causes, is_one_question=only_verdict(result) is not None)
     if any(package.is_gated for package in result.packages):
-        return _passed(_qualified_pass(result), only_verdict(result))
+        return Conclusion(_passed(_qualified_pass(result), only_verdict(result)), passed=True)
     return None
 
 
-def _loading_failure(result: Result) -> str | None:
-    """Who will not load, unless a GPU has something more urgent."""
-    failures = [(p, each.finding) for p, each in result.diagnostics_by_package if each.fails]
-    broken = {p.title: f for p, f in reversed(failures) if p and f.stops_loading}
-    if not broken or not result.installation:
-        return None
-    title = list(broken)[-1]
-    for gpu in result.installation.gpus:
-        is_for_kernels = gpu.cause is not None and not gpu.cause.stops_loading
-        if is_for_kernels and not all(finding.stops_loading for _, finding in failures):
-            return None
-        if of_first_culprit(gpu.verdict).package in broken:
-            title = of_first_culprit(gpu.verdict).package
-    answer = f"{title} {broken[title].brief.partition(': ')[0]}"
-    if len(broken) > 1:
-        answer += f", and {wording.counted(len(broken) - 1, 'more package')} will not load"
-    return answer
-
-
-def _failed(rules: str, verdict: Verdict | None) -> str:
-    # The outcome may be fine, and something else have failed.
-    if verdict is None or verdict.outcome is Outcome.NATIVE:
-        return f"Failed: {rules}."
-    answer = _outcome_in_words(verdict)
-    return _first_that_fits(
-        f"Failed: {answer} ({rules}).", f"Failed: {answer}.", f"Failed: {rules}."
-    )
+def _failed(causes: Sequence[Failure], is_one_question: bool) -> Conclusion:
+    """The gravest cause in one line, and every cause with its fix if that line cannot hold all."""
+    first = causes[0]
+    if len(causes) == 1:
+        lines = [first.fault(), first.fault(most_names=1)]
+        # The answer to one question ends with this very fix, and with its commands.
+        if first.fix and not (first.stops_loading and is_one_question):
+            lines.insert(0, f"{first.fault()}; {first.fix}")
+    else:
+        rest = len(causes) - 1
+        lines = [
+            ", and ".join(cause.fault() for cause in causes),
+            f"{first.fault()}, and {wording.counted(rest, 'more fault')}",
+            f"{first.fault(most_names=1)} (and {rest} more)",
+        ]
+    text = _first_that_fits(*(f"Failed: {line}." for line in lines))
+    has_said_all = len(causes) == 1 and first.fix in text
+    if is_one_question or has_said_all:
+        return Conclusion(text, passed=False)
+    details = ["; ".join(filter(None, [cause.fault(), cause.fix])) for cause in causes]
+    if len(details) > _MOST_CAUSES:
+        details[_MOST_CAUSES:] = [f"and {len(details) - _MOST_CAUSES} more"]
+    return Conclusion(text, passed=False, causes=details)
 
 
 def _qualified_pass(result: Result) -> str:
@@ -138,7 +134,7 @@ def _is_not_judged(diagnostic: Diagnostic) -> bool:
 
 
 def _outcome_in_words(verdict: Verdict) -> str:
-    gpu = verdict.gpu.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+    gpu = short_name(verdict)
     if verdict.outcome is Outcome.NO_CUDA_CODE:
         platform = verdict.gpu.vendor.platform
         return _why_not_covered(verdict) or f"no {platform} code to judge on {gpu}"

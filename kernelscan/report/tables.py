@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from kernelscan import wording
 from kernelscan.checks.verdict import Verdict
-from kernelscan.devices.amd import tables as amd_tables
-from kernelscan.devices.nvidia import tables
+from kernelscan.devices.catalog import KnownGpu
 from kernelscan.model.inventory import Inventory, Library
 from kernelscan.model.targets import Target, capability
 from kernelscan.model.vendors import Vendor
@@ -106,18 +105,19 @@ def attempt_table(attempts: Sequence[Attempt]) -> Table:
     return Table(["Release", "GPU", "Outcome", ""], rows)
 
 
-def product_tables(
-    nvidia: Sequence[tables.Product], amd: Sequence[amd_tables.Product]
-) -> list[Table]:
-    """The tables of `kernelscan gpus`, without an empty one."""
-    found = []
-    if nvidia:
-        rows = [[p.name, capability(p.arch), f"sm_{p.arch}", p.architecture] for p in nvidia]
-        found.append(Table(["GPU", "CC", "Target", "Architecture"], rows))
-    if amd:
-        rows = [[p.name, p.processor, amd_tables.described(p.processor).architecture] for p in amd]
-        found.append(Table(["GPU", "Target", "Architecture"], rows))
-    return found
+def gpu_tables(gpus: Sequence[KnownGpu]) -> list[Table]:
+    """The tables of `kernelscan gpus`: one for each vendor that is among them."""
+    nvidia, amd = [], []
+    for gpu in gpus:
+        if gpu.compute_capability:
+            nvidia.append([gpu.name, gpu.compute_capability, gpu.target, gpu.architecture])
+        else:
+            amd.append([gpu.name, gpu.target, gpu.architecture])
+    tables = [
+        Table(["GPU", "CC", "Target", "Architecture"], nvidia),
+        Table(["GPU", "Target", "Architecture"], amd),
+    ]
+    return [table for table in tables if table.rows]
 
 
 def workload_line(packages: Sequence[Inventory]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 import click
@@ -48,8 +48,12 @@ def render(result: Result, detail: Detail) -> str:
 
 
 def _drawn(result: Result, detail: Detail) -> str:
+    return draw(compose(result, detail))
+
+
+def draw(blocks: Iterable[Block]) -> str:
     page = _Page()
-    for block in compose(result, detail):
+    for block in blocks:
         page.draw(block)
     return str(page)
 
@@ -103,7 +107,11 @@ class _Page:
                         self._add(f"    {label}: {plain(text)}")
                     else:
                         self.text(f"{label}: {text}", 4, 2)
-            case document.Conclusion(text, passed):
+            case document.Conclusion(text, passed, causes):
+                if causes:
+                    self.heading("What to do")
+                for cause in causes:
+                    self.text(f"- {cause}", 2, 2)
                 self.gap()
                 self.text(text, colour="green" if passed else "red", bold=True)
 

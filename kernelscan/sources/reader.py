@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from kernelscan.sources.index.client import Client
     from kernelscan.sources.traces.workload import Workload
 
+_LiveRequest = (
+    requests.Environment | requests.RunningPython | requests.Dependencies | requests.Image
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class IndexOptions:
@@ -82,7 +86,10 @@ class Reader:
         return Found(self._attributed([[package] for package in packages], errors), errors)
 
     def installation(self, request: requests.InstallationRequest) -> InstalledSet:
-        """Read an environment, an image or a resolved set of wheels."""
+        """Read an environment, an image, a resolved set of wheels, or the report of one."""
+        if isinstance(request, requests.SavedReport):
+            self.files_read.append(request.path)
+            return saved_report.read_installation(request.path)
         if isinstance(request, requests.Dependencies):
             self.check_library_path()
         found = self.on_host(self._installation(request))
@@ -131,7 +138,7 @@ class Reader:
             require_a_match(self.workload, found)
         return found
 
-    def _installation(self, request: requests.InstallationRequest) -> InstalledSet:
+    def _installation(self, request: _LiveRequest) -> InstalledSet:
         # The readers are imported late, so that a scan of a wheel loads none of them.
         if isinstance(request, requests.Image):
             return self._image(request)

@@ -33,7 +33,7 @@ _NEVER_PROJECTS = (
     "wheelhouse",
     "wheels",
 )
-_SUBCOMMANDS = ("diff", "env", "find", "gpus", "scan", "size")
+_SUBCOMMANDS = ("diff", "env", "explain", "find", "gpus", "scan", "size")
 _CONDA_STYLE = re.compile(r"([A-Za-z0-9][\w.-]*(?:\[[\w,.-]*\])?)\s*[=@]\s*(\d[\w.+*]*)")
 _LISTS_PACKAGES = re.compile(r"\.(txt|in|lock)$|(^|[/\\])pylock(\.[^.]+)?\.toml$", re.IGNORECASE)
 
@@ -109,7 +109,7 @@ class RunningPython(NamedTuple):
     """The environment of this process."""
 
 
-InstallationRequest = Environment | RunningPython | Dependencies | Image
+InstallationRequest = Environment | RunningPython | Dependencies | Image | SavedReport
 
 
 def parse(arguments: Iterable[str], *, accept_reports: bool = False) -> list[PackageRequest]:
@@ -154,6 +154,24 @@ def installation(argument: str) -> InstallationRequest | None:
     if _LISTS_PACKAGES.search(argument) and _is_plain_text(argument):
         return Dependencies(files=(argument,))
     return image(argument)
+
+
+def earlier_installation(argument: str) -> InstallationRequest | None:
+    """As `installation`, for an argument that may also be a saved report."""
+    return SavedReport(argument) if saved_report.is_report(argument) else installation(argument)
+
+
+def installation_pair(old: str, new: str) -> tuple[InstallationRequest, InstallationRequest] | None:
+    """The two installations that the arguments of a diff name. None if they name wheels."""
+    before, after = earlier_installation(old), earlier_installation(new)
+    if before is None or after is None:
+        return None
+    reports = [each.path for each in (before, after) if isinstance(each, SavedReport)]
+    # Two reports from before 0.3 are compared package by package, as they were then.
+    with_details = len(reports) == 2
+    if reports and not saved_report.is_of_installation(reports[-1], with_details=with_details):
+        return None
+    return before, after
 
 
 def local(path: str, accept_reports: bool = False) -> PackageRequest:

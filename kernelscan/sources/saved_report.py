@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from kernelscan import limits
 from kernelscan.errors import ReadError, reading
+from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import Inventory
 from kernelscan.text_files import decode, read_text
 from kernelscan.version import SCHEMA_VERSION
+
+if TYPE_CHECKING:
+    from kernelscan.model.stored_schema import Report
 
 
 def is_report(path: str) -> bool:
@@ -21,6 +27,35 @@ def is_report(path: str) -> bool:
 
 def read_report(path: str) -> list[Inventory]:
     """The packages of a saved report."""
+    with reading(path):
+        return [package.to_model() for package in _parsed(path).packages]
+
+
+def read_installation(path: str) -> InstalledSet:
+    """The installation that a saved report is about."""
+    from kernelscan.model.stored_schema import Installation
+
+    with reading(path):
+        report = _parsed(path)
+        if report.overall is None:
+            raise ReadError(
+                "this is the report of a wheel; an installation can only be compared with the "
+                "report of an environment, an image or a set of requirements"
+            )
+        facts = report.installation or Installation(name=os.path.basename(path))
+        return facts.to_model([package.to_model() for package in report.packages])
+
+
+def is_of_installation(path: str, *, with_details: bool = False) -> bool:
+    """Whether a report is an installation's. Only those from 0.3 on are `with_details`."""
+    with suppress(ReadError):
+        report = _parsed(path)
+        return (report.installation if with_details else report.overall) is not None
+    return False
+
+
+def _parsed(path: str) -> Report:
+    # Imported late, because most runs read no report.
     import json
 
     from kernelscan.model import stored_schema as schema
@@ -37,4 +72,4 @@ def read_report(path: str) -> list[Inventory]:
         report = schema.convert(document, schema.Report)
         if report.errors or not report.packages:
             raise ReadError("the report is incomplete: its scan could not read every input")
-        return [package.to_model() for package in report.packages]
+        return report

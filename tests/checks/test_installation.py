@@ -205,7 +205,7 @@ def test_one_screen_names_the_culprit_and_what_moves_with_it(cli):
     assert len(lines) <= 40
     assert lines[2].split()[:3] == ["fails", "torch", "2.6.0"]
     assert "it stops at 9.0" in lines[2]
-    assert lines[-1] == "Failed: torch 2.6.0 fails on RTX 5070 Ti (no-kernel-image)."
+    assert lines[-1] == "Failed: torch 2.6.0 has no code for RTX 5070 Ti; get a build with sm_120."
     text = " ".join(" ".join(lines).split())
     assert "Moves with it vision (it pins torch); 1 GPU package that torch pins" in text
     assert "Fine quantise" in text
@@ -217,7 +217,7 @@ def test_one_screen_for_a_wheel(cli, make_wheel):
     path = make_wheel({f"lib{n}.so": b.library(OLD) for n in range(30)})
     lines = cli(path, "--gpu=5090").stdout.splitlines()
     assert len(lines) <= 40
-    assert lines[-1] == "Failed: demo 1.0 fails on RTX 5090 (no-kernel-image)."
+    assert lines[-1] == "Failed: demo 1.0 has no code for RTX 5090; get a build with sm_120."
     assert cli(path, "--gpu=5090", "-v").stdout.count("error[") == 30
 
 

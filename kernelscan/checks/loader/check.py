@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -21,6 +22,8 @@ from kernelscan.checks.verdict import Outcome, Rule
 from kernelscan.model.installation import InstalledSet
 from kernelscan.model.inventory import is_extension_path
 from kernelscan.model.vendors import Vendor
+
+_log = logging.getLogger(__name__)
 
 
 def loading_faults(
@@ -55,6 +58,7 @@ class _PackageCheck:
 
     def faults(self) -> Iterator[Fault]:
         for entry, attempt in self._attempts:
+            _log_attempt(self._inventory.title, attempt)
             is_only_hope = entry.is_primary and not self._a_primary_loads
             if _is_optional_back_end(attempt) and not is_only_hope:
                 continue
@@ -128,6 +132,14 @@ class _PackageCheck:
             if file and file.package == self._package and file.binary.path in core:
                 return True
         return False
+
+
+def _log_attempt(package: str, attempt: Attempt) -> None:
+    _log.debug("loading %s of %s", attempt.binary.path, package)
+    for library in attempt.loaded:
+        _log.debug("  %s is found %s: %s", library.name, library.step.value, library.path)
+    for missing in attempt.not_found:
+        _log.debug("  %s is not found", missing.name)
 
 
 def _is_python_package(package: int, index: LibraryIndex) -> bool:

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kernelscan import wording
-from kernelscan.checks.verdict import Finding, Outcome, Remedy, Verdict
-from kernelscan.model.installation import InstalledSet
+from kernelscan.checks.verdict import Finding, Outcome, Remedy, Rule, Verdict
+from kernelscan.model.installation import InstalledSet, SavedFault
 from kernelscan.model.inventory import Inventory
 
 WILL_NOT_LOAD = "will not load"
@@ -59,6 +59,38 @@ def with_faults(verdict: Verdict, faults: Sequence[Fault]) -> Verdict:
     kept = [each for each in verdict.findings if each.outcome is not Outcome.NO_CUDA_CODE]
     findings = (*errors, *kept, *others)
     return replace(verdict, outcome=outcome, summary=summary, findings=findings, cache_remedy=None)
+
+
+def to_saved(fault: Fault, installation: InstalledSet, is_of_host: bool) -> SavedFault:
+    """A fault that has an outcome, as a report records it."""
+    packages, finding = installation.packages, fault.finding
+    return SavedFault(
+        package=packages[fault.package].title,
+        to_change=None if fault.to_change is None else packages[fault.to_change].title,
+        rule=finding.rule,
+        outcome=finding.outcome or Outcome.FAILS,
+        message=finding.message,
+        brief=finding.brief,
+        is_of_host=is_of_host,
+    )
+
+
+def from_saved(installation: InstalledSet, is_this_machine: bool) -> list[Fault]:
+    """The faults that the report of an installation recorded."""
+    positions = {package.title: index for index, package in enumerate(installation.packages)}
+    faults = []
+    for saved in installation.saved_faults or ():
+        if saved.package in positions and (is_this_machine or not saved.is_of_host):
+            finding = Finding(
+                rule=Rule(saved.rule),
+                severity="error",
+                message=saved.message,
+                outcome=Outcome(saved.outcome),
+                brief=saved.brief,
+            )
+            to_change = positions.get(saved.to_change or "")
+            faults.append(Fault(positions[saved.package], finding, to_change))
+    return faults
 
 
 def reinstalling(package: Inventory) -> tuple[str, Remedy]:

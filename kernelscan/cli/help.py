@@ -1,0 +1,36 @@
+"""The layout of --help, which shows a command's options in groups."""
+
+from __future__ import annotations
+
+import click
+
+# The names are those of the parameters. What is in none of these comes last.
+_GROUPS = {
+    "Which GPUs": ("gpus", "driver", "fleet", "compat", "library_path"),
+    "What to scan": ("name", "with_deps", "files", "extras", "groups", "workload"),
+    "What to look for": ("suggest", "keep", "limit"),
+    "When to fail": ("fail_on", "max_stall", "strict", "baseline", "config", "no_config"),
+    "For wheels that you build": ("require", "exact", "forbid_ptx", "max_size"),
+    "Downloads": ("platform", "python_version", "index_url", "extra_index_url"),
+    "Output": ("output_format", "output", "also", "verbose", "kernels"),
+}
+_THE_REST = "Other options"
+
+
+def write_options(
+    command: click.Command, ctx: click.Context, formatter: click.HelpFormatter
+) -> None:
+    """Write a command's options under the titles of their groups."""
+    records = {}
+    for parameter in command.get_params(ctx):
+        record = parameter.get_help_record(ctx)
+        if isinstance(parameter, click.Option) and record:
+            records[parameter.name] = record
+    sections = {}
+    for title, names in _GROUPS.items():
+        sections[title] = [records.pop(name) for name in names if name in records]
+    sections[_THE_REST] = list(records.values())
+    for title, rows in sections.items():
+        if rows:
+            with formatter.section(title):
+                formatter.write_dl(rows, col_max=24)

@@ -1,0 +1,43 @@
+"""Write docs/rules.md from kernelscan/report/rules.toml. A test fails if the two differ."""
+
+import textwrap
+from pathlib import Path
+
+from kernelscan.report.rules import explanations
+
+PAGE = Path(__file__).parents[1] / "docs" / "rules.md"
+OPENING = """\
+<!-- Made by scripts/write_rules.py from kernelscan/report/rules.toml. Edit that file. -->
+# Rules
+
+Every finding belongs to a rule. The rule's name stands in brackets in a report, and is what an
+[ignore](release-gate.md#ignores) names. `kernelscan explain RULE` prints the entries of this page.
+
+The basis of a rule says how far you can trust it. It is **exact** if it only compares what is in
+the files, **documented** if the vendor says so, **measured** if it was
+[tried on a real driver or runtime](accuracy.md), **read** if it comes from the vendor's source and
+was not run, and otherwise **inferred**."""
+
+
+def page():
+    parts, topic = [OPENING], None
+    for each in explanations():
+        if each.topic != topic:
+            topic = each.topic
+            parts.append(f"## {topic}")
+        more = f" [More]({each.page})." if each.page else ""
+        parts += [f"### {each.rule}", wrapped(each.cause + more)]
+        items = [f"**Error:** `{error}`" for error in each.errors]
+        items += [f"**Fix:** {each.fix}", f"**Basis:** {each.basis}"]
+        parts.append("\n".join(wrapped(f"- {item}", indent="  ") for item in items))
+    return "\n\n".join(parts) + "\n"
+
+
+def wrapped(text, indent=""):
+    return textwrap.fill(
+        text, 100, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8", newline="\n")
