@@ -32,7 +32,7 @@ def _log_package(package: Inventory) -> None:
     for library in (*package.libraries, *package.rocm_libraries):
         targets = " ".join(f"{target}:{count}" for target, count in library.targets.items())
         toolkit = f", built with {dotted(library.toolkit)}" if library.toolkit else ""
-        _log.debug("  %s: %d modules (%s)%s", library.path, library.modules, targets, toolkit)
+        _log.debug("  %s has modules for %s%s", library.path, targets, toolkit)
     for compiler in package.compilers:
         _log.debug("  %s: %s %s", compiler.path, compiler.tool, dotted(compiler.version or ()))
 

@@ -33,7 +33,7 @@ class Policy(Settings):
             raise UsageError("max_stall needs gpus")
         if self.workload and isinstance(package, Package | Installation):
             raise UsageError(
-                "a workload is matched while reading; give it to the function that scans"
+                "these packages were already read; give workload to the function that read them"
             )
         if isinstance(package, Installation):
             if gates_targets:

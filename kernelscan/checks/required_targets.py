@@ -161,8 +161,8 @@ def _unchecked_modules(
         rule=Rule.SPECIALIZED_CODE,
         severity="note" if is_deliberate else "warning",
         library=library.path,
-        message=f"{wording.counted(count, 'specialised module')} "
-        f"({wording.listed(targets_of(exempt))}) not held to the required targets.",
+        message=f"the required targets were not asked of {wording.counted(count, 'module')} for "
+        f"particular GPUs ({wording.listed(targets_of(exempt))}).",
         maintainer_advice="" if is_deliberate else "if that is an oversight, gate with --strict.",
         modules=count,
         inferred=True,

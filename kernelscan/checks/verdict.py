@@ -75,7 +75,7 @@ def _rank(name: str) -> int:
 
 
 class Rule(_Named):
-    """The name of a kind of finding. Each has a section in docs/rules.md."""
+    """The name of a kind of finding. Each is explained in report/rules.toml."""
 
     NO_KERNEL_IMAGE = "no-kernel-image"
     PTX_JIT = "ptx-jit"

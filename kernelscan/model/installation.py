@@ -90,6 +90,16 @@ class SavedFault(NamedTuple):
     is_of_host: bool
 
 
+class SavedInstallation(NamedTuple):
+    """What a report keeps of an installation beyond its packages, in order to be its baseline."""
+
+    name: str
+    named: frozenset[str]
+    python_version: str | None
+    container: Container | None
+    faults: tuple[SavedFault, ...]
+
+
 class Overwritten(NamedTuple):
     """A binary that a package recorded, and whose place another package's file has taken."""
 

@@ -5,11 +5,10 @@ It holds facts and no verdicts, so a baseline is judged by the rules of the rele
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from kernelscan.model.installation import InstalledSet, SavedFault
+from kernelscan.model.installation import SavedInstallation
 from kernelscan.model.inventory import (
     Binary,
     Image,
@@ -33,6 +32,7 @@ _GPU_VARIABLES = (
     "CUDA_FORCE_",
     "CUDA_VERSION",
     "HSA_OVERRIDE_GFX_VERSION",
+    "HSA_XNACK",
     "NVIDIA_DISABLE_REQUIRE",
     "NVIDIA_REQUIRE_",
 )
@@ -110,13 +110,12 @@ def load_with_tables(data: Any) -> Inventory:
     return replace(inventory, binaries=tuple(binaries))
 
 
-def dump_installation(installation: InstalledSet, faults: Sequence[SavedFault]) -> Json:
-    """What a baseline needs to know of an installation, beyond its packages."""
+def dump_installation(installation: SavedInstallation) -> Json:
     dumped: Json = {
         "name": installation.name,
         "named": sorted(installation.named),
-        "python_version": installation.origin.python_version,
-        "loading_faults": [fault._asdict() for fault in faults],
+        "python_version": installation.python_version,
+        "loading_faults": [fault._asdict() for fault in installation.faults],
     }
     if installation.container:
         variables, compat, _ = installation.container

@@ -16,9 +16,8 @@ from kernelscan.checks.loader.needs import (
     torch_build,
 )
 from kernelscan.checks.verdict import Verdict
-from kernelscan.model.installation import SavedFault
+from kernelscan.model.installation import SavedFault, SavedInstallation
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup, dotted
-from kernelscan.model.stored import Json, dump_installation
 from kernelscan.model.vendors import AMD, NVIDIA, Vendor
 from kernelscan.policy.prediction import Prediction
 from kernelscan.policy.result import (
@@ -189,11 +188,11 @@ def installation(prediction: Prediction, include: Include) -> InstallationResult
         gpus=tuple(gpus),
         matrices={vendor: tuple(prediction.matrix(vendor)) for vendor in with_matrix},
         needs=installation_needs(prediction.subject.installation, prediction.vendors),
-        for_baseline=_for_baseline(prediction) if include.matrices is Matrices.ALL else None,
+        saved=_saved(prediction) if include.matrices is Matrices.ALL else None,
     )
 
 
-def _for_baseline(prediction: Prediction) -> Json:
+def _saved(prediction: Prediction) -> SavedInstallation:
     """The installation with its loading errors: those on any host, then this machine's own."""
     installation, vendor = prediction.subject.installation, prediction.vendors[0]
     hosts = [False, True] if any(device.local for device in prediction.devices) else [False]
@@ -203,7 +202,13 @@ def _for_baseline(prediction: Prediction) -> Json:
             if fault.finding.outcome:
                 entry = to_saved(fault, installation, is_of_host=is_this_machine)
                 saved.setdefault(f"{entry.package} {entry.outcome} {entry.rule}", entry)
-    return dump_installation(installation, list(saved.values()))
+    return SavedInstallation(
+        name=installation.name,
+        named=installation.named,
+        python_version=installation.origin.python_version,
+        container=installation.container,
+        faults=tuple(saved.values()),
+    )
 
 
 def _relations(prediction: Prediction, vendor: Vendor) -> tuple[Relations, ...]:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from kernelscan.checks.verdict import Finding, InstallationVerdict, Releases, Severity, Verdict
 from kernelscan.devices.fleet import Fleet
 from kernelscan.errors import ReadError
+from kernelscan.model.installation import SavedInstallation
 from kernelscan.model.inventory import Inventory, Library, ModuleGroup
 from kernelscan.model.needs import Need, TorchBuild, products
-from kernelscan.model.stored import Json
 from kernelscan.model.targets import Target
 from kernelscan.model.vendors import Vendor
 from kernelscan.policy.settings import Ignore, Settings
@@ -192,9 +192,8 @@ class InstallationResult(NamedTuple):
     matrices: Mapping[Vendor, tuple[InstallationVerdict, ...]]
     # What must come from the host.
     needs: tuple[Need, ...]
-    # What a JSON report keeps of it, so that the report can be its baseline. Only with
-    # `Matrices.ALL`.
-    for_baseline: Json | None
+    # Only with `Matrices.ALL`, which is what a JSON report asks for.
+    saved: SavedInstallation | None
 
     @property
     def needs_text(self) -> str:

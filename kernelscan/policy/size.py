@@ -32,7 +32,7 @@ class Planner:
 
     def __init__(self, wheel: Inventory, settings: Settings) -> None:
         if wheel.file_sizes is None or wheel.file_bytes is None:
-            raise UsageError(f"{wheel.source} is no wheel; size measures what a zip holds")
+            raise UsageError(f"{wheel.source} is not a wheel; size needs the .whl file")
         self._wheel = wheel
         self._strict = settings.strict
         self._bytes = wheel.file_bytes
@@ -63,7 +63,9 @@ class Planner:
         droppable = self._droppable(device.gpu.vendor for device in self._devices)
         wanted = [d for d in self._devices if self._today.verdict(d).outcome < Outcome.FAILS]
         if not wanted:
-            raise UsageError(f"{self._wheel.title} runs on none of these GPUs, so no set is best")
+            raise UsageError(
+                f"{self._wheel.title} runs on none of these GPUs, so no targets can be chosen"
+            )
         candidates = best_sets(self._build, wanted, self._sizes)
         # A verdict depends a little on targets that the GPU does not load, so each set is judged.
         lossless = [droppable - each.targets for each in candidates if not each.cost.lost_machines]

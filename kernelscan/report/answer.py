@@ -92,7 +92,7 @@ class InstallationAnswer:
             *self._why(),
             *self._workload(),
             *self._other_faults(),
-            *self._moves_with_it(),
+            *self._also_changes(),
             *self._without_fault(),
             *self._on_demand(),
             *self._host_needs(),
@@ -120,7 +120,7 @@ class InstallationAnswer:
         own, _, owner = verdict.contributions[self._culprit]
         if verdict.outcome.runs:
             work = _STALL_CAUSES[cause.rule] if cause else "the driver compiles code"
-            return f"it runs, after {work} at first use, mostly of {own.package}"
+            return f"it runs, but stalls at first use while {work}, mostly for {own.package}"
         name = own.package
         if cause and cause.stops_loading:
             return f"{name} {cause.brief}"
@@ -187,7 +187,7 @@ class InstallationAnswer:
             stalls = Outcome.JIT, Outcome.RECOMPILE
             yield "Also stalls", self._names(i for i in others if others[i].effect in stalls)
 
-    def _moves_with_it(self) -> Iterator[Row]:
+    def _also_changes(self) -> Iterator[Row]:
         """The packages that pins tie to the one to change."""
         if self._culprit is None or self._culprit in self._verdict.uncovered:
             return
@@ -202,7 +202,7 @@ class InstallationAnswer:
         pinned = [index for index in owner.pins if self._packages[index].has_code]
         if pinned:
             parts.append(f"{wording.counted(len(pinned), 'GPU package')} that {name} pins")
-        yield "Moves with it", "; ".join(parts)
+        yield "Also changes", "; ".join(parts)
 
     def _without_fault(self) -> Iterator[Row]:
         """The packages that are fine, the user's own first, and those that cannot be judged."""

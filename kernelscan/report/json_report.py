@@ -89,11 +89,12 @@ def _package(result: PackageResult, detail: Detail) -> Json:
 def _installation(installation: InstallationResult) -> Json:
     matrices = installation.matrices
     entry: Json = {
-        "installation": installation.for_baseline,
         "overall": [_overall(verdict) for verdict in installation.verdicts],
         "matrix": [_matrix_row(row) | {"at_fault": row.at_fault} for row in matrices[NVIDIA]],
         "needs": [_need(need) for need in installation.needs],
     }
+    if installation.saved:
+        entry["installation"] = stored.dump_installation(installation.saved)
     if AMD in matrices:
         rows = matrices[AMD]
         entry["rocm_matrix"] = [_rocm_row(row) | {"at_fault": row.at_fault} for row in rows]

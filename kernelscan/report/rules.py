@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from typing import NamedTuple
@@ -40,7 +41,7 @@ def explain(typed: str) -> Iterator[Block]:
         rows += [("Error", f'"{error}"') for error in each.errors]
         rows += [("Fix", each.fix), ("Basis", each.basis)]
         if each.page:
-            rows.append(("See", f"docs/{each.page}"))
+            rows.append(("Manual", f"docs/{each.page}"))
         yield Fields(rows)
 
 
@@ -70,4 +71,5 @@ def _matching(typed: str) -> list[Explanation]:
 
 def _is_error(text: str, error: str) -> bool:
     """Whether a text is a pasted line that holds an error, or is several words of that error."""
-    return error.lower() in text or (" " in text and text in error.lower())
+    text, error = (re.sub(r"sm_\w+", "sm", each.lower()) for each in (text, error))
+    return error in text or (" " in text and text in error)

@@ -234,7 +234,7 @@ class Reader:
             case requests.Unusable(argument, cause):
                 raise ReadError(cause, argument)
             case requests.Image(location):
-                cause = "an image is an installation; give it alone, or use scan_image"
+                cause = "an image must be the only input; in Python, use scan_image"
                 raise ReadError(cause, without_secrets(location))
 
 

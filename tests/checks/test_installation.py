@@ -197,7 +197,7 @@ def test_a_package_without_kernels(cli, make_wheel, strings, needed, exit_code, 
     assert cli(make_wheel(files), "--require=8.9").exit_code == 1
 
 
-def test_one_screen_names_the_culprit_and_what_moves_with_it(cli):
+def test_one_screen_names_the_culprit_and_what_also_changes(cli):
     installed(
         *Stack().packages(), *((f"p{n}", {f"p{n}.so": b.library(OLD)}, "1", ()) for n in range(40))
     )
@@ -207,7 +207,7 @@ def test_one_screen_names_the_culprit_and_what_moves_with_it(cli):
     assert "it stops at 9.0" in lines[2]
     assert lines[-1] == "Failed: torch 2.6.0 has no code for RTX 5070 Ti; get a build with sm_120."
     text = " ".join(" ".join(lines).split())
-    assert "Moves with it vision (it pins torch); 1 GPU package that torch pins" in text
+    assert "Also changes vision (it pins torch); 1 GPU package that torch pins" in text
     assert "Fine quantise" in text
     assert "Also broken p0 1" in text
     assert cli("env", "site-packages", "--gpu=5070 Ti", "-v").stdout.count("error[") == 42

@@ -114,7 +114,7 @@ class EmbeddedFinder:
     def _waste(self, size: int) -> None:
         self._wasted += size
         if self._wasted > _WASTE_ALLOWED + 4 * self._window.size:
-            raise LimitError("more false starts of embedded code than the limit allows")
+            raise LimitError("more look-alikes of embedded code than the limit allows")
 
 
 def _hits(

@@ -50,7 +50,7 @@ _SEGMENT = Layout(_Segment)
 
 def parse_header(data: bytes) -> Header:
     if len(data) < HEADER_BYTES or not START.match(data):
-        raise ReadError("it is no AMD code object")
+        raise ReadError("it is not an AMD code object")
     return HEADER.unpack(data)
 
 

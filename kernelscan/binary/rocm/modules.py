@@ -162,7 +162,7 @@ class AmdFinder:
                 contents = contents or PRESUMED._replace(relocatable=True)
                 continue
             if len(head) < HEADER_BYTES or not code_object.START.match(head):
-                raise ReadError(f"its entry for {entry.target} is no code object")
+                raise ReadError(f"its entry for {entry.target} is not a code object")
             header = code_object.parse_header(head)
             version = max(version, code_object.version_of(header))
             contents = contents or code_object.contents(

@@ -102,7 +102,7 @@ class Facts:
 
 
 class Exemption(NamedTuple):
-    """One rule. docs/rules.md lists them by name."""
+    """One rule. docs/inference.md lists them by name."""
 
     name: str
     # The sentence that a report prints.
@@ -294,7 +294,7 @@ HELPER = Exemption(
 )
 PIECEWISE = Exemption(
     "piecewise",
-    "It is kept as data and presumably compiled a piece at a time, so is no stall.",
+    "It is kept as data and presumably compiled a piece at a time, so it is not counted.",
     "nvidia-cufft 12.0.0.61 keeps 7,772 pieces of PTX",
     _is_compiled_piecewise,
     (NVIDIA,),

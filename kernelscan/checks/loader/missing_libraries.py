@@ -76,7 +76,7 @@ def loads_only_if(
         brief = f"{variable} leads to the installed {_products(_names(off_path))}"
     elif reach is Reach.ON_CONDITION:
         step = facts_about(inventory).only_if or f"imports {_holder(off_path, index)} first"
-        condition, advice = f"the program {step}", f"see that it does, or {put_on_path}"
+        condition, advice = f"the program {step}", f"make sure that it does, or {put_on_path}"
         brief = condition
     else:
         condition, advice = "it loads them itself, which is likely", f"if it fails, {put_on_path}"
@@ -133,7 +133,7 @@ def _without_torch(extension: Inventory, index: LibraryIndex) -> Cause:
         words = f"it was built for another torch than {torch.version}"
         return Cause(words, *(release_for_torch(extension, index) or other_build))
     platform = extension.vendors[0].platform if extension.vendors else "GPU"
-    words = f"it needs a {platform} build of torch, and {torch.title} is none"
+    words = f"it needs a {platform} build of torch, and {torch.title} is not one"
     return Cause(words, f"install the {platform} build of {torch.name}.", to_change=index.torch)
 
 
@@ -145,7 +145,7 @@ def _installing(
     in_wheels = [library for library in libraries if library.wheel]
     if extras := _extras_with(package, {library.wheel for library in in_wheels}):
         requirement = pinned(replace(package, name=f"{package.name}[{','.join(extras)}]"))
-        then = f", and see that the program {facts.only_if}" if facts.only_if else ""
+        then = f", and make sure that the program {facts.only_if}" if facts.only_if else ""
         return f"install {requirement}, which brings them{then}.", Remedy(install=(requirement,))
     cuda = _cuda_major(libraries) or max((major for major, _ in package.toolkits), default=None)
     if not in_wheels or cuda is None:

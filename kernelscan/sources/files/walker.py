@@ -120,7 +120,9 @@ class Walker:
                 return [self._unread(member, f"{kind}, input for a linker", is_known=True)]
             with member.window(self.options) as window:
                 if holds_fatbins(window):
-                    raise ReadError("damaged header: it holds fatbins, and is no known binary")
+                    raise ReadError(
+                        "damaged header: it holds fatbins, but is not a known kind of binary"
+                    )
         return [self._unread(member, "named like a binary, but of no known format")]
 
     def _unread(self, member: Member, reason: str, *, is_known: bool = False) -> FileFacts:

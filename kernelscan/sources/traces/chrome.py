@@ -71,7 +71,7 @@ def read_chrome(chunks: Iterable[bytes], archs: set[int]) -> Iterator[str]:
             yield from names
             wanted = _BATCH if len(buffer) < before else 2 * before
         if len(buffer) > limits.TRACE_PIECE_BYTES:
-            raise LimitError("not a Chrome trace, or a damaged one: no end of an event in sight")
+            raise LimitError("not a Chrome trace, or a damaged one: an event never ends")
     rest = opening + buffer
     if opening.strip() == b"[":
         # The format lets a bare list go without its end.

@@ -62,7 +62,7 @@ def _from_list(lines: Iterable[str]) -> Iterator[str]:
         # A spreadsheet quotes the names that have commas, and may add empty cells.
         name = line.strip().rstrip(",;").strip('"')
         if name[:1].isdigit():
-            raise ReadError(f"line {number} is no kernel's name; a table needs its header")
+            raise ReadError(f"line {number} is not a kernel's name; a table needs its header")
         yield _whole(name, number)
 
 

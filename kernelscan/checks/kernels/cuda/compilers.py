@@ -148,7 +148,8 @@ def _is_tritons(compiler: Compiler) -> bool:
 def _consequence(choice: CompilerChoice, device: Device) -> str:
     if choice.fit is Fit.SAME_MAJOR:
         return (
-            f"It can for {device.gpu.arch // 10}.0, so only callers that name the exact GPU fail."
+            f"It can compile for {device.gpu.arch // 10}.0, which runs there too, so only code "
+            "that asks for the exact GPU fails."
         )
     if not choice.blocks:
         return "The library may fall back to other code."

@@ -65,8 +65,8 @@ def _unmet_requirements(variables: Mapping[str, str], host: Device) -> Iterator[
             yield Finding(
                 rule=Rule.CONTAINER_REQUIREMENT,
                 severity="error",
-                message=f"{name} refuses {host.gpu} with {host.driver.described}, where the "
-                f"requirement is checked; CDI does not check it.{NOT_RUN}",
+                message=f"{name} refuses {host.gpu} with {host.driver.described}. A runtime "
+                f"that uses CDI skips this check.{NOT_RUN}",
                 installer_advice="update the host's driver, or use a base image for an older CUDA.",
                 error=f"requirement error: unsatisfied condition: {expression.split()[0][:80]}",
                 inferred=True,

@@ -178,7 +178,7 @@ def _explain_missing_code(
             "update kernelscan, or try it on the GPU.",
             add_sass,
         )
-    message = f"no image for {gpu} in {which}, built for {wording.listed(targets, 16)}."
+    message = f"no kernel image for {gpu} in {which}, built for {wording.listed(targets, 16)}."
     error = advice.NO_KERNEL_IMAGE
     specific = [t for t in targets if t.kind == PTX and t.suffix and t.arch < gpu.arch]
     if specific:

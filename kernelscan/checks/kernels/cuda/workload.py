@@ -79,10 +79,12 @@ def unmatched_kernels(packages: Sequence[Inventory], is_installation: bool) -> I
     is_suspect = is_installation and len(precompiled) > _SUSPECT_SHARE * use.kernels
     message = (
         f"{len(use.unmatched)} of the workload's {wording.counted(use.kernels, 'kernel')} "
-        "matched nothing: compiled at run time, and so up to a bundled compiler"
+        "matched no library. Such kernels are usually compiled at run time"
     )
     if precompiled:
-        message += "; or from another build" if is_installation else "; or in other packages"
+        message += (
+            ", or come from another build" if is_installation else ", or lie in other packages"
+        )
     shown = (precompiled or use.unmatched)[:_NAMES_SHOWN]
     yield Finding(
         rule=Rule.UNMATCHED_KERNELS,

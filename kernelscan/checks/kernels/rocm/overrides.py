@@ -60,7 +60,8 @@ def findings(device: AmdDevice) -> Iterator[Finding]:
         yield Finding(
             rule=Rule.GFX_OVERRIDE,
             severity=report.severity,
-            message=f"{setting} has {own} judged as {taken.processor}: {report.experience}.",
+            message=f"{setting} makes {own} load the code of {taken.processor}: "
+            f"{report.experience}.",
             installer_advice=fix if report.severity == "error" else "",
             inferred=True,
             brief=f"{setting} does not suit {own}",
