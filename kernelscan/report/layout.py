@@ -207,9 +207,10 @@ def _verdict(
         which = "that the workload loads" if has_workload else "with kernels"
         facts = [f"Modules {which}: {', '.join(counts) or 'none'}."]
         if verdict.stall_seconds[1]:
-            whole, typical = verdict.stall_seconds, verdict.typical_stall_seconds
-            usual = f"typically {wording.duration_range(typical)}; " if typical != whole else ""
-            facts.append(f"Stall: {usual}{wording.duration_range(whole)} for all of it.")
+            whole = wording.duration_range(verdict.stall_seconds)
+            typical = wording.duration_range(verdict.typical_stall_seconds)
+            usual = f"typically {typical}; " if typical != whole else ""
+            facts.append(f"Stall: {usual}{whole} for all of it.")
         if verdict.minimum_driver:
             facts.append(f"Oldest driver: {verdict.minimum_driver}.")
         yield Paragraph([" ".join(facts)], attached=True)

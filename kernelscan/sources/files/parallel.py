@@ -16,13 +16,16 @@ _FEWEST_THREADS = 4
 _MOST_THREADS = 12
 _PIECE = 2 * limits.MIB
 _HIGHEST_RATIO = 8
+# On 16 cores, it cut a scan with a stream of 670 MB by 40%, and added 20% to one with 320 MB.
+_SMALLEST_STREAM = 400 * limits.MIB
 _GZIP_HEADER = b"\x1f\x8b\x08" + bytes(7)
 
 
 def pays_for(packed_size: int, size: int, threads: float) -> bool:
     """Whether a stream is worth these threads, and its pieces stay small once inflated."""
-    is_suitable = threads >= _FEWEST_THREADS and size <= _HIGHEST_RATIO * packed_size
-    return is_suitable and find_spec("rapidgzip") is not None
+    if threads < _FEWEST_THREADS or packed_size < _SMALLEST_STREAM:
+        return False
+    return size <= _HIGHEST_RATIO * packed_size and find_spec("rapidgzip") is not None
 
 
 def inflate(packed: Blob, crc: int, size: int, threads: float) -> Chunks:

@@ -34,6 +34,7 @@ def test_the_default_follows_the_quota(monkeypatch, groups, files, jobs):
 @pytest.fixture
 def large_wheel(make_wheel, monkeypatch):
     monkeypatch.setattr(zip_archive, "_READ_AHEAD_ABOVE", 0)
+    monkeypatch.setattr(parallel, "_SMALLEST_STREAM", 0)
     noise = bytes(random.Random(0).choices(range(64), k=6_000_000))
     return make_wheel({"x.so": b.elf({".text": noise, ".nv_fatbin": b.fatbin("sm_80 sm_90")})})
 
