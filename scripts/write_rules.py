@@ -11,7 +11,7 @@ OPENING = """\
 # Rules
 
 Every finding belongs to a rule. The rule's name stands in brackets in a report, and is what an
-[ignore](release-gate.md#ignores) names. `kernelscan explain RULE` prints the entries of this page.
+[ignore](settings.md#ignores) names. `kernelscan explain RULE` prints the entries of this page.
 
 The basis of a rule says how far you can trust it. It is **exact** if it only compares what is in
 the files, **documented** if the vendor says so, **measured** if it was
