@@ -25,6 +25,8 @@ from kernelscan.version import __version__
 # So that no outcome is told by its colour alone.
 _SIGNS = {"run": "&#10003;", "stall": "&#9684;", "fail": "&#10007;"}
 _MOST_BARS = 8
+# Of the strip of a wheel's size. A name that would be cut is left to the tooltip.
+_SHARE_PER_LETTER = 0.008
 
 
 class _Bar(NamedTuple):
@@ -155,10 +157,13 @@ def _size_picture(size: SizeResult) -> Iterator[str]:
     yield '<figure><div class="strip">'
     for kind, name, length in sorted(parts, key=lambda part: part[0] == "dropped"):
         label = _text(f"{name}: {wording.file_size(length)}")
-        yield f'<span class="{kind}" style="flex:{length}" title="{label}">{_text(name)}</span>'
+        inside = _text(name) if length / size.bytes > len(name) * _SHARE_PER_LETTER else ""
+        yield f'<span class="{kind}" style="flex:{length}" title="{label}">{inside}</span>'
     if size.limit is not None and size.limit < size.bytes:
         yield f'<b style="left:{100 * size.limit / size.bytes:.1f}%">limit</b>'
-    caption = "The striped targets are dropped." if plan else ""
+    caption = "The grey part is host code and data."
+    if plan:
+        caption += " The striped targets are dropped."
     yield f'</div><figcaption class="quiet">{caption}</figcaption></figure>'
 
 
