@@ -32,7 +32,7 @@ def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
-def sessions():
+def examples():
     for page in PAGES:
         for number, block in enumerate(blocks(text_of(page), "console"), 1):
             marks = [pytest.mark.corpus] if DOWNLOADS.search(block) else []
@@ -64,9 +64,9 @@ def as_pattern(shown):
     return "".join("(.*\n)*?" if line == "..." else f"{re.escape(line)}\n" for line in shown)
 
 
-@pytest.mark.parametrize("session", sessions())
-def test_a_command_prints_what_is_shown(session):
-    for part in re.split(r"^\$ ", session, flags=re.MULTILINE)[1:]:
+@pytest.mark.parametrize("example", examples())
+def test_a_command_prints_what_is_shown(example):
+    for part in re.split(r"^\$ ", example, flags=re.MULTILINE)[1:]:
         command, *shown = part.splitlines()
         result = run(command)
         assert re.fullmatch(as_pattern(shown), result.stdout), result.stdout + result.stderr

@@ -140,7 +140,7 @@ def test_what_makes_no_sense_gets_one_line(cli, flag, cause):
 
 def test_size_takes_one_wheel(cli):
     b.write("k.so", b.library("sm_80"))
-    assert "is no wheel" in cli("size", "k.so").stderr
+    assert "is not a wheel" in cli("size", "k.so").stderr
     assert "takes one wheel" in cli("size", saved(), saved(name="b-1-py3-none-any.whl")).stderr
 
 

@@ -163,7 +163,7 @@ def test_the_budget_and_the_setting(make_wheel, cli, monkeypatch):
     assert [cli(wheel, "--max-stall", limit).exit_code for limit in (0.15, 0.25)] == [1, 0]
     assert cli(wheel, "-o", "trace.json").exit_code == 2
     kernelscan.assert_supports(wheel, "B300", max_stall=0.25, workload="trace.json")
-    with pytest.raises(kernelscan.UsageError, match="while reading"):
+    with pytest.raises(kernelscan.UsageError, match="already read"):
         kernelscan.assert_supports(kernelscan.scan(wheel), "B300", workload="trace.json")
 
 
