@@ -21,6 +21,8 @@ _LAYOUTS = {
 
 
 class FileHeader(NamedTuple):
+    """The fields of an ELF header that are used."""
+
     e_type: int
     e_phoff: int
     e_shoff: int
@@ -32,6 +34,8 @@ class FileHeader(NamedTuple):
 
 
 class Segment(NamedTuple):
+    """The fields of a program header that are used."""
+
     p_type: int
     p_flags: int
     p_offset: int
@@ -41,6 +45,8 @@ class Segment(NamedTuple):
 
 
 class Section(NamedTuple):
+    """The fields of a section header that are used."""
+
     sh_name: int
     sh_type: int
     sh_offset: int

@@ -42,6 +42,11 @@ def parse_gpu(text: str) -> AnyGpu:
     return amd_gpus.parse_gpu(model)
 
 
+def short_name(gpu: AnyGpu) -> str:
+    """A GPU's name without the words that its driver puts in front."""
+    return gpu.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+
+
 def gpu_of_instance(instance_type: str) -> str | None:
     """The name of the GPU in a cloud instance type, such as p5.48xlarge."""
     # SageMaker puts ml. before EC2's names.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kernelscan import wording
 from kernelscan.checks.verdict import Finding, InstallationVerdict, Outcome, Rule, Verdict
+from kernelscan.devices.naming import short_name
 from kernelscan.policy.result import Diagnostic, Result
 
 
@@ -67,6 +68,7 @@ _WORDS = {
 _UNSUPPORTED_GPU = _Words("{driver} is too old for {where}", "install driver {minimum}")
 _OLD_FOR_EVERY_GPU = _Words("the driver is too old for {package}", "install a newer one")
 _NO_BASELINE = _Words("no baseline matches {package}", "add one")
+_AS_THE_FINDING_SAYS = _Words("{package}: {message}")
 _OBSTACLES = Rule.CONTAINER_REQUIREMENT, Rule.GFX_OVERRIDE
 
 
@@ -116,7 +118,7 @@ class Failure:
     def _where(self, most: int) -> str:
         if not self._verdicts:
             return _names([name for case in self._cases for name in case.finding.concerns], most)
-        gpus = list(dict.fromkeys(map(short_name, self._verdicts)))
+        gpus = list(dict.fromkeys(short_name(verdict.gpu) for verdict in self._verdicts))
         return wording.joined(gpus) if len(gpus) <= most else f"{len(gpus)} kinds of GPU"
 
     def _driver(self) -> str:
@@ -136,10 +138,6 @@ def failures(result: Result) -> list[Failure]:
         words = _words_for(case)
         alike[words, case.package if "{package}" in words.fault else ""].append(case)
     return [Failure(words, cases) for (words, _), cases in alike.items()]
-
-
-def short_name(verdict: Verdict) -> str:
-    return verdict.gpu.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
 
 
 def _gravity(case: _Case) -> int:
@@ -214,11 +212,10 @@ def _words_for(case: _Case) -> _Words:
         return _OLD_FOR_EVERY_GPU if case.verdict is None else _UNSUPPORTED_GPU
     if finding.rule is Rule.REGRESSION and not finding.concerns:
         return _NO_BASELINE
-    words = _WORDS.get(finding.rule)
-    if words is None or (
-        "{where}" in words.fault and case.verdict is None and not finding.concerns
-    ):
-        return _Words("{package}: {message}")
+    words = _WORDS.get(finding.rule, _AS_THE_FINDING_SAYS)
+    has_a_place = case.verdict is not None or bool(finding.concerns)
+    if "{where}" in words.fault and not has_a_place:
+        return _AS_THE_FINDING_SAYS
     return words
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from kernelscan import wording
 from kernelscan.checks.verdict import Outcome, Verdict
+from kernelscan.devices.naming import short_name
 from kernelscan.devices.nvidia.tables import capabilities
 from kernelscan.model.inventory import Inventory
 from kernelscan.model.sizes import FileSize
@@ -155,7 +156,7 @@ def _predicate(effect: Effect) -> tuple[str, str]:
 
 
 def _gpu(verdict: Verdict) -> str:
-    return verdict.gpu.by_example.name.removeprefix("NVIDIA ").removeprefix("GeForce ")
+    return short_name(verdict.gpu.by_example)
 
 
 def _examples(verdict: Verdict) -> Sequence[str]:

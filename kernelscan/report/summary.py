@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from kernelscan import wording
 from kernelscan.checks.verdict import InstallationVerdict, Outcome, Rule, Verdict
+from kernelscan.devices.naming import short_name
 from kernelscan.model.needs import products
 from kernelscan.policy.result import Diagnostic, InstallationResult, PackageResult, Result
 from kernelscan.report.document import Block, Conclusion, Paragraph
-from kernelscan.report.failures import Failure, failures, short_name
+from kernelscan.report.failures import Failure, failures
 
 _LINE_WIDTH = 79
 _MOST_CAUSES = 4
@@ -134,7 +135,7 @@ def _is_not_judged(diagnostic: Diagnostic) -> bool:
 
 
 def _outcome_in_words(verdict: Verdict) -> str:
-    gpu = short_name(verdict)
+    gpu = short_name(verdict.gpu)
     if verdict.outcome is Outcome.NO_CUDA_CODE:
         platform = verdict.gpu.vendor.platform
         return _why_not_covered(verdict) or f"no {platform} code to judge on {gpu}"

@@ -59,6 +59,8 @@ def _own_build() -> str:
 
 
 class _SharingPickler(pickle.Pickler):
+    """A pickler that writes a position in place of each shared object."""
+
     def __init__(self, file: io.BytesIO, shared: Sequence[object]) -> None:
         super().__init__(file)
         self._positions = {id(each): position for position, each in enumerate(shared)}
@@ -68,6 +70,8 @@ class _SharingPickler(pickle.Pickler):
 
 
 class _Unpickler(pickle.Unpickler):
+    """An unpickler that builds only kernelscan's own records and enums."""
+
     def __init__(self, file: io.BytesIO, shared: Sequence[object]) -> None:
         super().__init__(file)
         self._shared = shared
@@ -81,4 +85,4 @@ class _Unpickler(pickle.Unpickler):
             is_ours = isinstance(found, type) and found.__module__ == module
             if is_ours and (is_dataclass(found) or issubclass(found, tuple | Enum)):
                 return found
-        raise pickle.UnpicklingError(f"{module}.{name} is no plain data")
+        raise pickle.UnpicklingError(f"{module}.{name} is not plain data")

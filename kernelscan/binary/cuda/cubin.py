@@ -42,6 +42,8 @@ _PARAMETER_BANK = b"\0.nv.constant0."
 
 
 class _Section(NamedTuple):
+    """A section header of ELF64."""
+
     name: u32
     type: u32
     flags: u64
@@ -55,6 +57,8 @@ class _Section(NamedTuple):
 
 
 class _Symbol(NamedTuple):
+    """A symbol of ELF64."""
+
     name: u32
     info: u8
     other: u8
@@ -64,6 +68,8 @@ class _Symbol(NamedTuple):
 
 
 class _CompatRecord(NamedTuple):
+    """A record of the .nv.compat section."""
+
     form: u8
     attribute: u8
     value: u16
@@ -122,6 +128,8 @@ def has_fast_path(attributes: dict[int, int]) -> bool:
 
 
 class Cubin:
+    """A cubin, of which only the parts that are asked for are read."""
+
     def __init__(self, read: Read, size: int) -> None:
         self._read_unchecked = read
         self._size = size

@@ -26,6 +26,8 @@ _WASTE_ALLOWED = 256 * limits.MIB
 
 
 class EmbeddedFinder:
+    """Collects the bare cubins and PTX texts in a binary's data."""
+
     def __init__(self, window: Window, naming: Naming) -> None:
         self.modules: list[Module] = []
         # The offsets of what began like a module and was too large to read.

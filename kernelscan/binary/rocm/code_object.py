@@ -35,6 +35,8 @@ _SYMBOL = re.compile(rb"\xa7\.symbol(?:[\xa0-\xbf]|\xd9.|\xda..)([!-~]{1,65535}?
 
 
 class _Segment(NamedTuple):
+    """A program header of ELF64."""
+
     kind: u32
     flags: u32
     offset: u64

@@ -16,6 +16,8 @@ _HELPER_SHARE = 0.05
 
 
 class Role(Enum):
+    """What a library is to its package."""
+
     # The package's other binaries link to it.
     CORE = "core"
     # An extension, a plug-in, or a library that only another GPU library links to.

@@ -11,6 +11,7 @@ USE_WHOLE_COLUMNS = "use sinfo -o '%N %G'"
 
 # A comma within brackets, as in (S:0,2), separates nothing.
 _BETWEEN_RESOURCES = re.compile(r",(?![\d,-]*(?:\)|$)(?<!,))")
+# KIND[:TYPE][:no_consume][:COUNT], and then sockets such as (S:0-1). A number is no type.
 _RESOURCE = re.compile(
     r"(?P<kind>[\w./-]+)(?::(?!no_consume|\d+[KMGTP]?(?:\(|$))(?P<type>[^:(]*))?(?::no_consume)?"
     r"(?::(?P<count>\d+)[KMGTP]?)?(?P<rest>.*)"
@@ -18,7 +19,9 @@ _RESOURCE = re.compile(
 _SOCKETS = re.compile(r"(\([^)]*\))*")
 # Shards and MPS are shares of a GPU, and may name it.
 _SHARES = ("shard", "mps")
+# The ends of a100_3g.20gb and a100-mig.
 _MIG_PROFILE = re.compile(r"[-_.]?(mig[-_.]?)?(?<![a-z\d])(\d+c[._])?\d+g[._]\d+gb.*|[-_.]mig$")
+# The ends of h100-80, a100_40gb and v100m32.
 _MEMORY = re.compile(r"(?<=\d)([a-z]*)([-_.]\d{2,3}(g|gb)?|m\d{2,3})$")
 _ONLY_A_PROFILE = Description(doubt="its GPU is not named, only a MIG profile")
 # Of the GPUs since the A100, these have no MIG.

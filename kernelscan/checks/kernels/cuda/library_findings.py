@@ -37,6 +37,8 @@ _STALLS = (
 
 
 class _Explanation(NamedTuple):
+    """The words of a finding about modules that cannot load."""
+
     rule: Rule
     message: str
     error: str | None

@@ -114,6 +114,8 @@ def _decided(
 
 
 class _Badness(NamedTuple):
+    """A key that sorts the builds of a library from the best to the worst."""
+
     is_broken: bool
     share_of_gaps: float
     # Another release is the easier fix, so a build that needs only that comes first.
