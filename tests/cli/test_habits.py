@@ -7,6 +7,7 @@ import pytest
 from click.shell_completion import ShellComplete
 
 import kernelscan
+from kernelscan.cli import logs
 from kernelscan.cli.main import main
 from kernelscan.devices.naming import parse_gpu
 from tests import builders as b
@@ -72,9 +73,15 @@ def test_the_debug_log_says_what_was_read_and_decided(cli):
 def test_the_debug_log_holds_no_password(cli, index):
     index.publish("demo", "1.0", {"demo/_C.so": b.library("sm_90")})
     url = index.url.replace("://", "://me:hunter2@")
-    logs = [cli("demo", "--index-url", url, "--debug").stderr for _ in range(2)]
-    assert "read demo 1.0" in logs[0]
-    assert "hunter2" not in "".join(logs)
+    lines = [cli("demo", "--index-url", url, "--debug").stderr for _ in range(2)]
+    assert "read demo 1.0" in lines[0]
+    assert "hunter2" not in "".join(lines)
+
+
+def test_a_password_is_taken_out_of_any_line_of_the_log(capsys):
+    with logs.log_on_standard_error():
+        logging.getLogger("kernelscan.any").warning("at %s", "http://me:hunter2@127.0.0.1/simple")
+    assert capsys.readouterr().err == "kernelscan: warning: at http://127.0.0.1/simple\n"
 
 
 def test_the_api_lists_gpus():

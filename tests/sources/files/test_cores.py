@@ -48,6 +48,14 @@ def test_many_cores_inflate_one_stream_to_the_same_result(large_wheel, report, m
     assert calls
 
 
+@pytest.mark.parametrize(
+    ("packed_mb", "inflated_mb", "threads", "pays"),
+    [(670, 1020, 4, True), (670, 1020, 3, False), (320, 450, 8, False), (670, 9000, 8, False)],
+)
+def test_only_a_large_stream_is_inflated_in_parallel(packed_mb, inflated_mb, threads, pays):
+    assert parallel.pays_for(packed_mb * 10**6, inflated_mb * 10**6, threads) == pays
+
+
 @pytest.mark.parametrize("offset", [100, 3_000_000])
 def test_damage_is_an_error_on_many_cores_too(large_wheel, cli, offset):
     large_wheel.write_bytes(b.patched(large_wheel.read_bytes(), offset, "<Q", 0))
