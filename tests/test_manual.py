@@ -64,7 +64,7 @@ def as_pattern(shown):
     return "".join("(.*\n)*?" if line == "..." else f"{re.escape(line)}\n" for line in shown)
 
 
-@pytest.mark.parametrize("example", examples())
+@pytest.mark.parametrize("example", list(examples()))
 def test_a_command_prints_what_is_shown(example):
     for part in re.split(r"^\$ ", example, flags=re.MULTILINE)[1:]:
         command, *shown = part.splitlines()
