@@ -15,11 +15,13 @@ from kernelscan import limits
 from kernelscan.errors import UsageError
 
 _MOST_FAILURES = 3
-_SECONDS = 3
-_SECONDS_PER_NAME = 0.002
+_BATCH = 50
+_SECONDS_PER_BATCH = 2
 _MEMORY = 256 * limits.MIB
+# Only Linux enforces the limit on memory. Elsewhere the child's own timer keeps it small. A timeout
+# of subprocess.run would not: it covers all the names, and on Windows starts once they are written.
 _CHILD = f"""
-import sys
+import faulthandler, sys
 sys.path.append(sys.argv[1])
 from pydemumble import demangle
 try:
@@ -28,7 +30,9 @@ try:
     resource.setrlimit(resource.RLIMIT_AS, ({_MEMORY}, {_MEMORY}))
 except (ImportError, ValueError, OSError):
     pass
-for line in sys.stdin.buffer:
+for number, line in enumerate(sys.stdin.buffer):
+    if number % {_BATCH} == 0:
+        faulthandler.dump_traceback_later({_SECONDS_PER_BATCH}, exit=True)
     text = demangle(line.decode().strip())
     sys.stdout.buffer.write((text.encode() if len(text) <= {limits.KERNEL_NAME} else b"") + b"\\n")
     sys.stdout.buffer.flush()
@@ -61,14 +65,7 @@ def _demangle_in_child(names: list[str]) -> list[str]:
     if spec is None or spec.origin is None:
         raise UsageError("matching a workload needs pydemumble; run 'pip install pydemumble'")
     folder = os.path.dirname(os.path.dirname(spec.origin))
-    try:
-        # Isolated, so that nothing is imported from the folder that is being scanned.
-        output = subprocess.run(
-            [sys.executable, "-I", "-S", "-c", _CHILD, folder],
-            input="\n".join(names).encode(),
-            capture_output=True,
-            timeout=_SECONDS + _SECONDS_PER_NAME * len(names),
-        ).stdout
-    except subprocess.TimeoutExpired as expired:
-        output = expired.stdout or b""
-    return output.decode(errors="replace").split("\n")[:-1]
+    # Isolated, so that nothing is imported from the folder that is being scanned.
+    command = [sys.executable, "-I", "-S", "-c", _CHILD, folder]
+    done = subprocess.run(command, input="\n".join(names).encode(), capture_output=True)
+    return done.stdout.decode(errors="replace").split("\n")[:-1]

@@ -1,9 +1,13 @@
 """Matching a trace's names with mangled ones."""
 
+import os
+from types import SimpleNamespace
+
 import pytest
 
 from kernelscan.sources.traces import demangling
 from kernelscan.sources.traces.workload import Workload
+from tests import builders as b
 from tests.sources.traces.samples import ADD, SOLVE, TRACED
 
 FIRST, SECOND = (f"_Z3runILb1ELm3EZN12_GLOBAL__N_14sortEvEUlfE{n}_EvT1_" for n in ("", "0"))
@@ -34,3 +38,13 @@ def test_a_hostile_name_costs_only_itself():
     steps = "".join(f"S_IS{c}_S{c}_E" for c in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")
     doubling, deep = f"_Z1f1aIiE{steps}", "_Z1f" + "P" * 3_000_000 + "i"
     assert demangling.demangle_all([doubling, deep, SOLVE]) == {SOLVE: TRACED[SOLVE]}
+
+
+def test_a_name_that_stalls_the_demangler_is_given_up_while_many_wait(monkeypatch):
+    stalling = "import time\ndef demangle(name): time.sleep(20 * (name == '_Zslow')); return 'text'"
+    b.write("pydemumble/__init__.py", stalling)
+    spec = SimpleNamespace(origin=os.path.abspath("pydemumble/__init__.py"))
+    monkeypatch.setattr(demangling, "find_spec", lambda _: spec)
+    # More than a pipe holds, so that the parent is still writing during the stall.
+    others = [f"_Z{number}{'x' * 100}" for number in range(12_000)]
+    assert list(demangling.demangle_all(["_Zslow", *others])) == others
