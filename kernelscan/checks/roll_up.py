@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kernelscan import wording
+from kernelscan.checks.cpu_builds import as_cpu_build, find_cpu_builds
 from kernelscan.checks.dependencies import DependencyGraph
 from kernelscan.checks.kernels import known_libraries, stall
 from kernelscan.checks.kernels.findings import on_demand_library
@@ -39,6 +40,7 @@ class RollUp:
         self._strict = strict
         self.graph = DependencyGraph(installation, vendor)
         self.uncovered = find_uncovered(installation.packages, vendor, self.graph)
+        self._cpu_builds = find_cpu_builds(installation.packages)
 
     def verdict(
         self, device: AnyDevice, verdicts: Sequence[Verdict], faults: Sequence[Fault]
@@ -103,6 +105,9 @@ class RollUp:
         for index, verdict in enumerate(verdicts):
             if index in self.uncovered.blocking and verdict.outcome is Outcome.NO_CUDA_CODE:
                 contributions.append(Contribution(verdict, Outcome.NO_CUDA_CODE, index))
+            elif index in self._cpu_builds and not in_use:
+                explained = as_cpu_build(verdict, self.graph.packages[index])
+                contributions.append(Contribution(explained, Outcome.NO_CUDA_CODE, index))
             elif index in in_use or self._counts_when_strict(index, verdict):
                 effect = verdict.outcome
                 if something_runs and not self._is_vital(index):

@@ -67,6 +67,10 @@ _WORDS = {
 }
 _UNSUPPORTED_GPU = _Words("{driver} is too old for {where}", "install driver {minimum}")
 _OLD_FOR_EVERY_GPU = _Words("the driver is too old for {package}", "install a newer one")
+_NO_CODE_FOR_ANY_GPU = {
+    Rule.NO_CUDA_CODE: _Words("{package} has no CUDA code", "get a CUDA build"),
+    Rule.NO_ROCM_CODE: _Words("{package} has no ROCm code", "get a ROCm build"),
+}
 _NO_BASELINE = _Words("no baseline matches {package}", "add one")
 _AS_THE_FINDING_SAYS = _Words("{package}: {message}")
 _OBSTACLES = Rule.CONTAINER_REQUIREMENT, Rule.GFX_OVERRIDE
@@ -206,6 +210,8 @@ def _words_for(case: _Case) -> _Words:
     finding = case.finding
     if finding.stops_loading:
         return _Words("{package} {effect}")
+    if case.verdict is None and finding.rule in _NO_CODE_FOR_ANY_GPU:
+        return _NO_CODE_FOR_ANY_GPU[finding.rule]
     if finding.outcome is Outcome.NO_CUDA_CODE and finding.brief:
         return _Words("{package} {effect}", _NO_CODE.fix)
     if finding.rule is Rule.DRIVER_TOO_OLD and not finding.library:

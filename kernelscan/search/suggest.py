@@ -56,14 +56,13 @@ def find_suggestion(
 def _reason_not_to_search(state: State) -> str | None:
     for verdict in state.verdicts:
         if _is_for_another_vendor(verdict):
-            subject = verdict.at_fault[0] if verdict.at_fault else "It"
-            platform = verdict.gpu.vendor.platform
-            return (
-                f"{subject} has no {platform} code that can be judged. A project's "
-                f"{platform} build usually has another name or index."
-            )
+            return _needs_another_build(verdict)
     if state.to_change:
         return None
+    for gpu in state.gpus:
+        makes_code = any(package.makes_code for package in gpu.relations)
+        if gpu.verdict.outcome is Outcome.NO_CUDA_CODE and not makes_code:
+            return _needs_another_build(gpu.verdict)
     if any(verdict.stall_seconds[1] for verdict in state.verdicts):
         search = "Add --fail-on recompile to look for a build without the stall."
         return " ".join(filter(None, ["It runs after a stall.", _cache_advice(state), search]))
@@ -71,6 +70,15 @@ def _reason_not_to_search(state: State) -> str | None:
         needs = wording.joined(state.unchecked_needs)
         return f"Nothing needs to change if the host has {needs}; --library-path checks that."
     return "Nothing needs to change."
+
+
+def _needs_another_build(verdict: InstallationVerdict) -> str:
+    subject = verdict.at_fault[0] if verdict.at_fault else "It"
+    platform = verdict.gpu.vendor.platform
+    return (
+        f"{subject} has no {platform} code that can be judged. A project's "
+        f"{platform} build usually has another name or index."
+    )
 
 
 def _is_for_another_vendor(verdict: InstallationVerdict) -> bool:

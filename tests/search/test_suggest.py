@@ -145,6 +145,17 @@ def test_a_cpu_build_is_replaced_by_its_cuda_build(windows, report):
     assert suggestion["requirements"] == ["torch==2.7.0+cu128"]
 
 
+@pytest.mark.parametrize(
+    ("strings", "exit_code", "said"),
+    [(b"", 1, "has no CUDA code"), (b"cuModuleLoadDataEx\0", 0, "Nothing needs to change")],
+)
+def test_without_kernels_nothing_needs_to_change_only_if_it_passes(
+    index, report, strings, exit_code, said
+):
+    b.install(SITE, "demo", {"demo/core.so": b.elf({".rodata": bytes(20) + strings})})
+    assert said in report("env", "venv", *RTX_50, exit_code=exit_code)["suggestion_message"]
+
+
 def test_an_index_that_does_not_answer_gives_an_unchecked_proposal(windows, report):
     windows.failures = 99
     document = report("env", "app", *RTX_50, exit_code=1)

@@ -41,6 +41,8 @@ class PackageFacts(NamedTuple):
     torch_releases: tuple[tuple[str, str], ...] = ()
     # The URL under which it has an index for each local version, such as cu128.
     builds_at: str = ""
+    # What its build for the CPU raises when a program asks for the GPU.
+    cpu_build_error: str = ""
 
 
 def facts_about(package: Inventory) -> PackageFacts:
@@ -74,6 +76,7 @@ def _facts(name: str, version: str | None) -> PackageFacts:
         library_error=last("library error"),
         torch_releases=tuple((torch, own) for torch, _, own in pairs),
         builds_at=last("builds at"),
+        cpu_build_error=last("CPU build error"),
     )
 
 
