@@ -41,8 +41,19 @@ class TableReader:
         for mapping in self.mappings:
             into = address - mapping.address
             if 0 <= into < mapping.size:
-                return mapping.offset + into, mapping.size - into
+                return mapping.offset + into, self._size_with_adjacent(mapping) - into
         raise ReadError(f"damaged link tables: the address of {what} points nowhere")
+
+    def _size_with_adjacent(self, first: Mapping) -> int:
+        """The size of a mapping with those that continue it, both in memory and in the file.
+
+        In an executable that patchelf has grown, a table can lie across two of them.
+        """
+        size = first.size
+        for other in self.mappings:
+            if other.address == first.address + size and other.offset == first.offset + size:
+                size += other.size
+        return size
 
     def read(self, address: int, length: int, what: str) -> bytes:
         """Exactly these bytes."""

@@ -199,12 +199,34 @@ def test_tables_in_an_odd_place_cost_only_another_reading():
     assert readings > 1
 
 
+def split_in_string_table(address_gap=0, offset_gap=0):
+    """A file whose first segment ends inside a name, where the second one takes over."""
+    data = b.shared_object("the-soname", defines=["f"])
+    cut = data.index(b"soname")
+    data = builders.patched(data, 64 + 32, "<2Q", cut, cut)
+    address, size = cut + address_gap, len(data) - cut - offset_gap
+    return builders.patched(data, 120 + 8, "<5Q", cut + offset_gap, address, address, size, size)
+
+
+def test_a_table_may_lie_across_adjacent_segments():
+    found = b.binary(split_in_string_table())
+    assert (found.soname, found.tables.defines("f")) == ("the-soname", True)
+
+
+@pytest.mark.parametrize("gaps", [(8, 0), (0, 8)])
+def test_a_table_across_a_gap_between_segments_is_cut_short(gaps):
+    with pytest.raises(kernelscan.ReadError, match="the string table is cut short"):
+        b.binary(split_in_string_table(*gaps))
+
+
 def elf_with(tags):
     return b.shared_object("x", defines=["f@@V1"], uses=["g@V1@y"], tags=tags)
 
 
 def without_chain_end():
     data = b.shared_object(defines=["f"], tags={b.DT_SYMTAB: 0})
+    # The second segment is loaded elsewhere, so that the chain cannot end in it.
+    data = builders.patched(data, 120 + 16, "<Q", 1 << 20)
     return data[:348] + bytes(data.index(struct.pack("<Q", b.DT_STRSZ)) - 348) + data[-24 * 16 :]
 
 
