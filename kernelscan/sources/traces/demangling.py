@@ -15,13 +15,15 @@ from kernelscan import limits
 from kernelscan.errors import UsageError
 
 _MOST_FAILURES = 3
+_SECONDS = 3
+_SECONDS_PER_NAME = 0.002
 _BATCH = 50
 _SECONDS_PER_BATCH = 2
 _MEMORY = 256 * limits.MIB
-# Only Linux enforces the limit on memory. Elsewhere the child's own timer keeps it small. A timeout
-# of subprocess.run would not: it covers all the names, and on Windows starts once they are written.
+# The child times itself: on Windows, a timeout of subprocess.run starts once the input is written.
+# Only Linux enforces the limit on memory. Elsewhere the limit for a batch keeps it small.
 _CHILD = f"""
-import faulthandler, sys
+import faulthandler, sys, time
 sys.path.append(sys.argv[1])
 from pydemumble import demangle
 try:
@@ -30,9 +32,13 @@ try:
     resource.setrlimit(resource.RLIMIT_AS, ({_MEMORY}, {_MEMORY}))
 except (ImportError, ValueError, OSError):
     pass
+deadline = time.monotonic() + float(sys.argv[2])
 for number, line in enumerate(sys.stdin.buffer):
     if number % {_BATCH} == 0:
-        faulthandler.dump_traceback_later({_SECONDS_PER_BATCH}, exit=True)
+        seconds_left = deadline - time.monotonic()
+        if seconds_left <= 0:
+            break
+        faulthandler.dump_traceback_later(min(seconds_left, {_SECONDS_PER_BATCH}), exit=True)
     text = demangle(line.decode().strip())
     sys.stdout.buffer.write((text.encode() if len(text) <= {limits.KERNEL_NAME} else b"") + b"\\n")
     sys.stdout.buffer.flush()
@@ -65,7 +71,8 @@ def _demangle_in_child(names: list[str]) -> list[str]:
     if spec is None or spec.origin is None:
         raise UsageError("matching a workload needs pydemumble; run 'pip install pydemumble'")
     folder = os.path.dirname(os.path.dirname(spec.origin))
+    seconds = _SECONDS + _SECONDS_PER_NAME * len(names)
     # Isolated, so that nothing is imported from the folder that is being scanned.
-    command = [sys.executable, "-I", "-S", "-c", _CHILD, folder]
+    command = [sys.executable, "-I", "-S", "-c", _CHILD, folder, str(seconds)]
     done = subprocess.run(command, input="\n".join(names).encode(), capture_output=True)
     return done.stdout.decode(errors="replace").split("\n")[:-1]

@@ -40,11 +40,24 @@ def test_a_hostile_name_costs_only_itself():
     assert demangling.demangle_all([doubling, deep, SOLVE]) == {SOLVE: TRACED[SOLVE]}
 
 
-def test_a_name_that_stalls_the_demangler_is_given_up_while_many_wait(monkeypatch):
-    stalling = "import time\ndef demangle(name): time.sleep(20 * (name == '_Zslow')); return 'text'"
-    b.write("pydemumble/__init__.py", stalling)
+def use_slow_demangler(monkeypatch, seconds):
+    """Put in a demangler that sleeps for as long as this expression of `name` says."""
+    source = f"import time\ndef demangle(name): time.sleep({seconds}); return 'text'"
+    b.write("pydemumble/__init__.py", source)
     spec = SimpleNamespace(origin=os.path.abspath("pydemumble/__init__.py"))
     monkeypatch.setattr(demangling, "find_spec", lambda _: spec)
+
+
+def test_a_name_that_stalls_the_demangler_is_given_up_while_many_wait(monkeypatch):
+    use_slow_demangler(monkeypatch, "20 * (name == '_Zslow')")
     # More than a pipe holds, so that the parent is still writing during the stall.
     others = [f"_Z{number}{'x' * 100}" for number in range(12_000)]
     assert list(demangling.demangle_all(["_Zslow", *others])) == others
+
+
+def test_names_that_are_each_a_little_slow_have_a_limit_together(monkeypatch):
+    use_slow_demangler(monkeypatch, "0.01")
+    monkeypatch.setattr(demangling, "_SECONDS", 0.5)
+    monkeypatch.setattr(demangling, "_SECONDS_PER_NAME", 0)
+    found = demangling.demangle_all(f"_Z{number}" for number in range(1000))
+    assert 0 < len(found) < 500
